@@ -1,0 +1,1 @@
+"""OpenGL alone: contexts, limits, memory, fences and shader loading. No biology."""

@@ -1,0 +1,25 @@
+"""The errors that glsw expects. Each message is one line: where, the cause and the cure."""
+
+
+class GlswError(Exception):
+    """Base of every error that glsw raises on purpose."""
+
+
+class InputError(GlswError, ValueError):
+    """A file or a sequence cannot be used."""
+
+
+class OptionError(GlswError, ValueError):
+    """An option has a value, or options form a combination, that cannot work."""
+
+
+class DeviceError(GlswError, RuntimeError):
+    """OpenGL is missing, or the device failed."""
+
+
+class DeviceMemoryError(DeviceError):
+    """Video memory ran out; smaller parts may still fit."""
+
+
+class ShaderError(DeviceError):
+    """A shader did not compile, or failed its check; another kernel may still work."""

@@ -1,0 +1,1 @@
+"""The CPU side: sequences, scoring, batches, scheduling, statistics and hits. No OpenGL."""

@@ -1,0 +1,70 @@
+"""Many sequences in four flat arrays, so that no step needs a Python object per record."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Indices = NDArray[np.int64]
+
+
+def offsets_of(lengths: Iterable[int] | Indices) -> Indices:
+    """Where each of some items starts when they lie end to end, and where the last one ends."""
+    if not isinstance(lengths, np.ndarray):
+        lengths = np.fromiter(lengths, np.int64)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceSet:
+    """Records in file order. None is empty. The arrays may be read-only maps of a file."""
+
+    letters: Bytes  # ASCII residues, end to end, in the case that they were written in
+    offsets: Indices  # record i is letters[offsets[i]:offsets[i + 1]]
+    headers: Bytes  # header lines without ">", end to end
+    header_offsets: Indices
+    source: str  # names the set in messages
+
+    @classmethod
+    def of(cls, records: Iterable[tuple[str, str]], source: str) -> "SequenceSet":
+        """From (header, residues) pairs that are known to be clean."""
+        pairs = [(header.encode(), residues.encode("ascii")) for header, residues in records]
+        return cls(
+            np.frombuffer(b"".join(residues for _, residues in pairs), np.uint8),
+            offsets_of(len(residues) for _, residues in pairs),
+            np.frombuffer(b"".join(header for header, _ in pairs), np.uint8),
+            offsets_of(len(header) for header, _ in pairs),
+            source,
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def residue_count(self) -> int:
+        return int(self.offsets[-1])
+
+    def lengths(self, indices: Indices | None = None) -> Indices:
+        if indices is None:
+            return np.diff(self.offsets)
+        return self.offsets[indices + 1] - self.offsets[indices]
+
+    def residues(self, index: int) -> Bytes:
+        return self.letters[self.offsets[index] : self.offsets[index + 1]]
+
+    def title(self, index: int) -> str:
+        """The whole header. One that is not UTF-8 is read as Windows' Western code page."""
+        raw = self.headers[self.header_offsets[index] : self.header_offsets[index + 1]].tobytes()
+        try:
+            return raw.decode().strip()
+        except UnicodeDecodeError:
+            return raw.decode("cp1252", errors="replace").strip()
+
+    def id(self, index: int) -> str:
+        """The header's first word, or the record's number where the header is blank."""
+        words = self.title(index).split(maxsplit=1)
+        return words[0] if words else f"sequence_{index + 1}"

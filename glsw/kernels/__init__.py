@@ -1,0 +1,1 @@
+"""One driver per Smith-Waterman kernel, behind one protocol."""
