@@ -1,0 +1,77 @@
+"""Read a file, a pipe or standard input, front to back."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from glsw.errors import InputError
+from glsw.host.reading import limits
+from glsw.host.reading.formats import BLAST_DATABASE, parse
+from glsw.host.reading.spool import concatenate
+from glsw.host.sequences import SequenceSet
+
+_ARCHIVE_SUFFIXES = {".gz", ".bgz", ".bz2", ".xz"}
+_BLAST_SUFFIXES = [
+    f".{molecule}{part}" for molecule in "pn" for part in ("in", "al", "sq", "hr", "db")
+]
+
+
+def read_sequences(path: str | os.PathLike[str]) -> SequenceSet:
+    """Every record of a FASTA, FASTQ, GenBank, EMBL or Swiss-Prot file; "-" is standard input."""
+    return concatenate(read_chunks(path))
+
+
+def read_chunks(path: str | os.PathLike[str]) -> Iterator[SequenceSet]:
+    """The same records in order, a block of text's worth at a time, and never part of a record."""
+    name = os.fsdecode(path)
+    if name == "-":
+        if sys.stdin is None:
+            raise InputError("standard input: is closed. Pipe sequences in, or name a file.")
+        yield from read_stream(getattr(sys.stdin, "buffer", sys.stdin), "standard input", "stdin")
+        return
+    source = name if name.isprintable() and name else repr(name)
+    with _open(name, source) as file:
+        yield from read_stream(file, source, _stem(name))
+
+
+def read_stream(stream: IO[bytes] | IO[str], source: str, bare_name: str) -> Iterator[SequenceSet]:
+    return parse(_pieces(stream, source), source, bare_name)
+
+
+def is_blast_database(name: str) -> bool:
+    """BLAST names a database by the stem that its files share."""
+    return any(os.path.isfile(name + suffix) for suffix in (".pin", ".nin", ".pal", ".nal"))
+
+
+def _pieces(stream: IO[bytes] | IO[str], source: str) -> Iterator[bytes]:
+    try:
+        while piece := stream.read(limits.BLOCK_BYTES):
+            yield piece.encode(errors="replace") if isinstance(piece, str) else piece
+    except (OSError, EOFError, UnicodeDecodeError) as error:
+        raise InputError(f"{source}: reading failed ({error}). Is the file intact?") from None
+
+
+def _open(name: str, source: str) -> IO[bytes]:
+    # Windows reports a folder as a permission error, so ask first.
+    if os.path.isdir(name):
+        raise InputError(f"{source}: is a folder. Give a sequence file.")
+    stem, suffix = os.path.splitext(name)
+    if suffix in _BLAST_SUFFIXES and is_blast_database(stem):
+        raise InputError(f"{source}: is part of {BLAST_DATABASE}")
+    try:
+        return open(os.path.expanduser(name) if not os.path.lexists(name) else name, "rb")
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        if is_blast_database(name):
+            raise InputError(f"{source}: is {BLAST_DATABASE}") from None
+        raise InputError(f"{source}: no such file. Check the name and the folder.") from None
+    except OSError as error:
+        raise InputError(
+            f"{source}: cannot be opened ({error.strerror}). Check its name and permissions."
+        ) from None
+
+
+def _stem(name: str) -> str:
+    path = Path(name)
+    return Path(path.stem).stem if path.suffix.lower() in _ARCHIVE_SUFFIXES else path.stem

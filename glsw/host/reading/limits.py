@@ -1,0 +1,13 @@
+"""Sizes. The maxima lie far above real use; they stop endless or absurd input."""
+
+# Small enough that the parser's passes over a block stay in the processor's cache.
+BLOCK_BYTES = 256 * 2**10
+# An array that outgrows this moves to a temporary file.
+SPILL_BYTES = 512 * 2**20
+
+MAX_RESIDUES = 2**31 - 1  # in one sequence, so that a position fits a signed 32-bit integer
+MAX_HEADER_BYTES = 2**20
+MAX_BLANK_BYTES = 64 * 2**20  # white space in a row
+MAX_FASTQ_LINE_BYTES = 256 * 2**20
+MAX_ENTRY_BYTES = 2**31 - 1  # one GenBank, EMBL or Swiss-Prot entry, which Biopython reads whole
+MAX_COMPRESSION_LAYERS = 3
