@@ -37,8 +37,17 @@ _AMINO_ACIDS = PROTEIN.letters[:20]
 _AMINO_ACID_PAIRS = {"B": "DN", "J": "IL", "Z": "EQ"}
 _BASES = {
     **{base: base for base in "ACGT"},
-    **{"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"},
-    **{"B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT"},
+    "R": "AG",
+    "Y": "CT",
+    "S": "CG",
+    "W": "AT",
+    "K": "GT",
+    "M": "AC",
+    "B": "CGT",
+    "D": "AGT",
+    "H": "ACT",
+    "V": "ACG",
+    "N": "ACGT",
 }
 
 

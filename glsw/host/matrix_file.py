@@ -14,6 +14,7 @@ MAX_SCORE = 10_000
 _MAX_FILE_BYTES = 1 << 20
 _LETTER = re.compile(r"[A-Za-z*-]")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")
 # Word processors and PDFs turn the minus sign into one of these dashes.
 _PLAIN_TEXT = str.maketrans("\u2212\u2013\u2014\u2010\u2011", "-----", "\ufeff\u200b\x1a")
 
@@ -148,7 +149,7 @@ def _score(text: str, place: str) -> int:
     score = float(text.replace(",", "."))
     if abs(score) > MAX_SCORE:
         raise InputError(f"{place}: {text} is beyond +-{MAX_SCORE:,}. Scale the matrix down.")
-    if not score.is_integer() or re.fullmatch(r"[+-]?[1-9]\d?,\d{3}", text):
+    if not score.is_integer() or _THOUSANDS_OR_DECIMAL.fullmatch(text):
         raise InputError(
             f"{place}: {text} is not a plain integer. Round the scores, after scaling them and "
             "the gap costs up if the fractions matter."
