@@ -14,6 +14,7 @@ ENTRY_START = re.compile(rb"^(LOCUS[ \t]+|ID   +)(\S.*)", re.MULTILINE)
 _ENTRY_END = re.compile(rb"\n//.*\n")
 _SEQUENCE_START = re.compile(rb"\n(?:ORIGIN|SQ   ).*")
 _STATED_LENGTH = re.compile(rb"\s(\d{1,12}) +(?:bp|aa)\b", re.IGNORECASE)
+_LOCUS_LINE = re.compile(r"\ALOCUS[ \t]+(\S+).*", re.ASCII)
 _BLANK_LINES = re.compile(r"\n\s*(?=\n)")
 
 
@@ -104,7 +105,10 @@ def _parse(entry: bytes, source: str, line: int) -> tuple[bytes, bytes]:
             f"{letters.place(source, line, name)}: the entry cannot be read ({cause}). "
             "Export it again, or as FASTA."
         ) from error
-    header = f"{record.id} {record.description}".strip().encode("latin-1")
+    # Sequences that were never submitted have a placeholder for an accession.
+    identifier = record.name if record.id in ("", ".", "<unknown id>", "unknown") else record.id
+    description = record.description.replace("<unknown description>", "")
+    header = f"{identifier} {description}".strip(" ").encode("latin-1")
     return header, bytes(record.seq) if record.seq.defined else b""
 
 
@@ -114,6 +118,8 @@ def _biopython_record(entry: bytes) -> Any:
 
     # Latin-1 carries any bytes through unchanged.
     text = letters.with_plain_spaces(entry).decode("latin-1")
+    # Plasmid editors lay out the LOCUS line in ways that Biopython refuses; only its name matters.
+    text = _LOCUS_LINE.sub(r"LOCUS       \1", text, count=1)
     handle = io.StringIO(_BLANK_LINES.sub("", text))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about annotation, which is not used

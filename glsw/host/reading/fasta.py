@@ -22,6 +22,9 @@ def parse_fasta(
     blocks: Iterable[bytes], source: str, bare_name: str, *, number_lines: bool = True
 ) -> Iterator[SequenceSet]:
     """Chunks of whole records, at least one. Residues with no header are named `bare_name`."""
+    # Once glibc has freed one large allocation, it stops returning smaller ones to the system.
+    # Otherwise every block's temporary arrays are paged in afresh.
+    np.empty(16 * limits.BLOCK_BYTES, np.uint8)
     with closing(Spool(source)) as residues:
         yield from _Parser(source, bare_name, number_lines, residues).chunks(blocks)
 
@@ -55,13 +58,13 @@ class _Block:
             first_bytes[0] = 0
         return line_starts, first_bytes
 
-    def within(self, starts: Indices, ends: Indices) -> NDArray[np.bool_]:
-        """A mask of the bytes in some ascending ranges."""
+    def mask(self, starts: Indices, ends: Indices, *, inside: bool) -> NDArray[np.bool_]:
+        """A mask of the bytes inside, or outside, some ascending ranges."""
         edges = np.empty(2 * len(starts) + 2, np.int64)
         edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts, ends, len(self.text)
-        inside = np.zeros(len(edges) - 1, np.bool_)
-        inside[1::2] = True
-        return np.repeat(inside, edges[1:] - edges[:-1])
+        runs = np.full(len(edges) - 1, not inside)
+        runs[1::2] = inside
+        return np.repeat(runs, edges[1:] - edges[:-1])
 
     def header_before(self, position: int) -> bytes | None:
         index = int(np.searchsorted(self.header_starts, position + 1, "right")) - 1
@@ -142,22 +145,24 @@ class _Parser:
 
     def _residues(self, block: _Block) -> tuple[Bytes, Indices]:
         """The block's residues, and how many of them come before each header."""
-        in_sequence = ~block.within(block.mark_starts, block.mark_ends)
+        in_sequence = block.mask(block.mark_starts, block.mark_ends, inside=False)
         kept = letters.is_residue(block.array)
         kept &= in_sequence
-        dropped = np.flatnonzero(in_sequence ^ kept)
-        if len(dropped) > len(block.newlines):
+        residues = block.array[kept]
+        marked = offsets_of(block.mark_ends - block.mark_starts)
+        dropped = block.newlines
+        if len(residues) + marked[-1] + len(dropped) < len(block.text):
+            dropped = np.flatnonzero(in_sequence ^ kept)
             self._check_dropped(block, dropped)
-        marked_before = offsets_of(block.mark_ends - block.mark_starts)[:-1]
-        kept_before = block.mark_starts - marked_before - dropped.searchsorted(block.mark_starts)
-        return block.array[kept], kept_before[block.is_header]
+        kept_before = block.mark_starts - marked[:-1] - dropped.searchsorted(block.mark_starts)
+        return residues, kept_before[block.is_header]
 
     def _close_records(self, block: _Block, residues: Bytes, starts: Indices) -> SequenceSet:
         """The open record and the block's whole records. The block's last record opens."""
         offsets = np.append(0, starts + self._open_residues.size)
         self._open_residues.append(residues[: starts[-1]])
         header_starts, header_ends = block.header_starts[:-1], block.header_ends[:-1]
-        headers = block.array[block.within(header_starts, header_ends)]
+        headers = block.array[block.mask(header_starts, header_ends, inside=True)]
         header_offsets = offsets_of(np.append(len(self._open_header), header_ends - header_starts))
         if self._seen_header:
             headers = np.append(np.frombuffer(self._open_header, np.uint8), headers)

@@ -71,7 +71,7 @@ def parse(pieces: Iterator[bytes], source: str, bare_name: str) -> Iterator[Sequ
         raise binary_file_error(source)
     elif head.startswith(b"@"):
         yield from parse_fasta(fastq_as_fasta(blocks, source), source, bare_name)
-    elif ENTRY_START.search(head) and b"\n>" not in head:
+    elif ENTRY_START.search(head.partition(b"\n>")[0]):
         fasta = entries_as_fasta(blocks, source)
         yield from parse_fasta(fasta, source, bare_name, number_lines=False)
     else:

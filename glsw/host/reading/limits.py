@@ -1,7 +1,7 @@
 """Sizes. The maxima lie far above real use; they stop endless or absurd input."""
 
-# Small enough that the parser's passes over a block stay in the processor's cache.
-BLOCK_BYTES = 256 * 2**10
+# Large enough to hide the cost of NumPy's calls, small enough to stay in the processor's cache.
+BLOCK_BYTES = 2**20
 # An array that outgrows this moves to a temporary file.
 SPILL_BYTES = 512 * 2**20
 
