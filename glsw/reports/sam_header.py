@@ -1,0 +1,77 @@
+"""SAM's header, and its rules for the names of references and reads."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+from glsw.errors import InputError
+from glsw.host.sequences import SequenceSet
+from glsw.host.text import printable
+from glsw.version import __version__
+
+LONGEST_REFERENCE = (1 << 31) - 1
+LONGEST_READ_NAME = 254
+
+_NOT_IN_REFERENCE_NAME = re.compile(r"^[*=]|[^0-9A-Za-z!#$%&*+./:;=?@^_|~-]")
+_NOT_IN_READ_NAME = re.compile(r"^\*$|[^!-?A-~]")  # a lone * would mean "no name"
+
+
+class UniqueNames:
+    """Tells repeats of a name apart as name_2, name_3 and so on, avoiding the `reserved` names."""
+
+    def __init__(self, reserved: Iterable[str] = (), longest: int | None = None) -> None:
+        self._reserved = set(reserved)
+        self._longest = longest
+        self._last_number: dict[str, int] = {}
+
+    def claim(self, name: str) -> str:
+        unique = name
+        while unique in self._last_number or (unique != name and unique in self._reserved):
+            self._last_number[name] += 1
+            suffix = f"_{self._last_number[name]}"
+            unique = (name[: self._longest - len(suffix)] if self._longest else name) + suffix
+        self._last_number[unique] = 1
+        return unique
+
+
+def read_name(identifier: str) -> str:
+    """A QNAME: characters that SAM forbids become underscores, and a long name is cut."""
+    return _NOT_IN_READ_NAME.sub("_", identifier[:LONGEST_READ_NAME]) or "_"
+
+
+def reference_names(references: SequenceSet) -> list[str]:
+    """A distinct RNAME for each record. The first record with a valid id always keeps it."""
+    ids = [references.id(index) for index in range(len(references))]
+    names = [_NOT_IN_REFERENCE_NAME.sub("_", identifier) for identifier in ids]
+    unique = UniqueNames(reserved=names)
+    for index in sorted(range(len(ids)), key=lambda index: names[index] != ids[index]):
+        names[index] = unique.claim(names[index])
+    if renamed := [index for index, name in enumerate(names) if name != ids[index]]:
+        first = renamed[0]
+        logging.getLogger("glsw").warning(
+            "%s: SAM needs distinct, plain reference names, so record %d (%s) is called %s%s.",
+            printable(references.source),
+            first + 1,
+            printable(ids[first]),
+            names[first],
+            f", and {len(renamed) - 1:,} more are renamed" if len(renamed) > 1 else "",
+        )
+    return names
+
+
+def sam_header(references: SequenceSet, names: Sequence[str]) -> str:
+    """The header of a file whose records are grouped by read."""
+    lengths = references.lengths()
+    if lengths.max(initial=0) > LONGEST_REFERENCE:
+        index = int(lengths.argmax())
+        raise InputError(
+            f"{references.source}, record {index + 1} ({names[index]}): SAM cannot hold a "
+            f"reference of more than {LONGEST_REFERENCE:,} letters. Split the record."
+        )
+    sequences = "".join(
+        f"@SQ\tSN:{name}\tLN:{length}\n"
+        for name, length in zip(names, lengths.tolist(), strict=True)
+    )
+    return (
+        f"@HD\tVN:1.6\tSO:unsorted\tGO:query\n{sequences}@PG\tID:glsw\tPN:glsw\tVN:{__version__}\n"
+    )
