@@ -43,6 +43,7 @@ def _of_blastn(match: int, mismatch: int, gap_open: int, gap_extend: int) -> Sta
     if gaps in constants.gapped:
         lambda_, k, alpha, beta = constants.gapped[gaps]
     elif gaps[0] >= constants.ungapped_from[0] and gaps[1] >= constants.ungapped_from[1]:
+        # K does not depend on the scale, though blastn's does here: it gives 1.17 for 4/-6.
         lambda_, k, entropy = constants.ungapped
         alpha, beta = lambda_ / entropy, UNGAPPED_BETAS.get((match, mismatch), 0)
     else:

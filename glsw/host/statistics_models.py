@@ -16,6 +16,7 @@ _SMALLEST_EVALUE = 1e-300
 _CHUNK = 1 << 13  # keeps a formula's temporary arrays in the cache
 _LENGTH_BANDS = 48
 _SCORES_PER_ROUND = 12
+_MOST_CELLS_PER_CELL = 10_000  # the formula gives very short sequences more room than they have
 _NORMAL_STEPS_PER_UNIT = 128
 _NORMAL_REACH = 37  # the density underflows soon after
 
@@ -156,14 +157,15 @@ class FiniteSizeStatistics(Statistics):
             (np.asarray(subject_lengths) - covered) / spread
         )
         cells = variance * query_room * subject_room + covariance * query_fits * subject_fits
-        return self.k * np.exp(-self.lambda_ * scores) * cells
+        return np.asarray(self.k * np.exp(-self.lambda_ * scores) * cells)
 
     def _lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int:
         # A pair's E-value rises with the subject's length, and is then divided by that length.
         # So a band of lengths is bounded by its shortest for the one and its longest for the other.
         shortest, longest = _length_bands(space.shortest, space.longest)
         too_low = 0
-        enough = math.ceil(self._score_at(evalue, query_length * space.residues) + 3 / self.lambda_)
+        cells = query_length * space.residues * _MOST_CELLS_PER_CELL
+        enough = math.ceil(self._score_at(evalue, cells))
         while enough - too_low > max(1, 0.1 / self.lambda_):
             step = math.ceil((enough - too_low) / _SCORES_PER_ROUND)
             scores = np.arange(too_low + step, enough, step)
