@@ -1,0 +1,143 @@
+"""Finding OpenGL: headless EGL, the system's native context, or a hidden GLFW window."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+from glsw.buffers.device import Device
+from glsw.errors import DeviceError
+
+_ROUTE_VARIABLE = "GLSW_CONTEXT"
+_MOST_EGL_DEVICES = 64
+
+
+def no_device_error(failures: list[str]) -> DeviceError:
+    causes = "; ".join(failures) or "no driver offers one"
+    return DeviceError(f"no OpenGL 3.3 device ({causes}). {_installation_advice()}")
+
+
+def _installation_advice() -> str:
+    if sys.platform == "win32":
+        return "Install your GPU maker's driver; Remote Desktop may hide it."
+    if sys.platform == "darwin":
+        return "Run glsw from a logged-in desktop."
+    return (
+        "Install your GPU's driver, or Mesa: "
+        "sudo apt-get install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
+    )
+
+
+def open_device(index: int | None = None) -> Device:
+    """Device `index`, or else the first real GPU, or else software OpenGL.
+
+    The context is current on the calling thread, and only that thread may use it.
+    """
+    failures: list[str] = []
+    count = 0
+    with closing(each_device(failures)) as devices:
+        for device in devices:
+            if count == index or (index is None and not device.is_software):
+                return device
+            device.close()
+            count += 1
+    if count == 0:
+        raise no_device_error(failures)
+    if index is None:
+        return open_device(0)
+    raise DeviceError(f"there is no device {index}, only 0 to {count - 1}. See `glsw devices`.")
+
+
+def each_device(failures: list[str]) -> Generator[Device, None, None]:
+    """Open every device in turn. The caller closes each before it asks for the next."""
+    found_gpu = found_any = False
+    for route in _routes():
+        if found_gpu:
+            return
+        for opener in _OPENERS[route]():
+            try:
+                device = _newest(opener)
+            except Exception as error:  # noqa: BLE001 - moderngl and glfw raise plain Exception
+                if "requested device index" in str(error):
+                    break
+                failure = f"{route}: {' '.join(str(error).split())}"
+                if failure not in failures:
+                    failures.append(failure)
+                continue
+            if device.is_software and found_any and route != "egl":
+                device.close()  # the same software renderer, reached another way
+                continue
+            found_any = True
+            found_gpu = found_gpu or not device.is_software
+            yield device
+
+
+def has_display() -> bool:
+    if sys.platform in ("win32", "darwin"):
+        return True
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _routes() -> list[str]:
+    if forced := os.environ.get(_ROUTE_VARIABLE):
+        if forced not in _OPENERS:
+            raise DeviceError(f"{_ROUTE_VARIABLE} is {forced!r}. Use egl, native or glfw.")
+        return [forced]
+    if sys.platform in ("win32", "darwin"):
+        return ["native", "glfw"]
+    return ["egl", "glfw"] if has_display() else ["egl"]
+
+
+def _newest(opener: Callable[[int], Device]) -> Device:
+    """NVIDIA gives exactly the version that is asked for, so compute shaders must be asked for."""
+    if sys.platform != "darwin":  # which stops at 4.1, and dislikes repeated attempts
+        with suppress(Exception):
+            return opener(430)
+    return opener(330)
+
+
+def _standalone(route: str, version: int, **settings: Any) -> Device:
+    import moderngl
+
+    return Device(moderngl.create_context(require=version, standalone=True, **settings), route)
+
+
+def _egl_openers() -> Iterator[Callable[[int], Device]]:
+    # Naming the libraries spares two runs of ldconfig, and works where that is missing.
+    libraries: dict[str, Any] = {"libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
+    for index in range(_MOST_EGL_DEVICES):
+        yield partial(_standalone, "egl", backend="egl", device_index=index, **libraries)
+
+
+def _hidden_window(version: int) -> Device:
+    if sys.platform == "darwin" and threading.current_thread() is not threading.main_thread():
+        raise DeviceError("macOS makes windows on the main thread only")
+    import glfw
+    import moderngl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", glfw.GLFWError)  # reported below, once
+        if not glfw.init():
+            raise DeviceError("no display")
+        glfw.window_hint(glfw.VISIBLE, glfw.FALSE)
+        glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, version // 100)
+        glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, version // 10 % 10)
+        glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
+        glfw.window_hint(glfw.OPENGL_FORWARD_COMPAT, glfw.TRUE)
+        window = glfw.create_window(16, 16, "glsw", None, None)
+    if not window:
+        raise DeviceError("the display offers no OpenGL 3.3")
+    glfw.make_context_current(window)
+    moderngl.init_context()
+    return Device(moderngl.get_context(), "glfw", partial(glfw.destroy_window, window))
+
+
+_OPENERS: dict[str, Callable[[], Iterator[Callable[[int], Device]]]] = {
+    "egl": _egl_openers,
+    "native": lambda: iter([partial(_standalone, "native")]),
+    "glfw": lambda: iter([_hidden_window]),
+}

@@ -1,0 +1,120 @@
+"""Buffers and textures that are counted against the memory cap and released together."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.buffers.device import Device, opengl
+from glsw.errors import DeviceError, DeviceMemoryError
+
+if TYPE_CHECKING:
+    import moderngl
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_NEAREST = 0x2600
+_SMALLEST_BUFFER = 16  # OpenGL cannot bind an empty one
+
+
+class Arena:
+    """Owns what it allocates, until it is closed or its `with` block ends."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._releases = ExitStack()
+
+    def __enter__(self) -> "Arena":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._releases.close()
+
+    def callback(self, release: Callable[..., object], *arguments: object) -> None:
+        self._releases.callback(release, *arguments)
+
+    def keep(self) -> Callable[[], None]:
+        """Let what was allocated outlive the `with` block; the function returned releases it."""
+        kept, self._releases = self._releases, ExitStack()
+        return kept.close
+
+    def buffer(self, size: int) -> "moderngl.Buffer":
+        """Uninitialised bytes."""
+        size = max(int(size), _SMALLEST_BUFFER)
+        if self.device.has_compute and size > self.device.max_storage_bytes:
+            raise DeviceMemoryError(f"{self.device.name} cannot hold a buffer of {size:,} bytes.")
+        self._count(size)
+        buffer = self.device.context.buffer(reserve=size)
+        self.callback(buffer.release)
+        self.device.check()
+        return buffer
+
+    def upload(self, array: NDArray[Any]) -> "moderngl.Buffer":
+        buffer = self.buffer(-(-array.nbytes // 4) * 4)
+        if array.size:
+            buffer.write(np.ascontiguousarray(array).data)
+        return buffer
+
+    def zeros(self, size: int) -> "moderngl.Buffer":
+        """Cleared on the device; needs OpenGL 4.3."""
+        buffer = self.buffer(size)
+        gl, gl3 = opengl("4_3"), opengl("3_0")
+        buffer.bind_to_storage_buffer(0)
+        layout = (gl3.GL_R32UI, gl3.GL_RED_INTEGER, opengl("1_0").GL_UNSIGNED_INT)
+        self.device.call(gl.glClearBufferData, gl.GL_SHADER_STORAGE_BUFFER, *layout, None)
+        return buffer
+
+    def texture(
+        self, size: tuple[int, int], components: int, dtype: str, data: NDArray[Any] | None = None
+    ) -> "moderngl.Texture":
+        # OpenGL accepts an oversized texture, and then reads zeros from it.
+        if max(size) > self.device.max_texture_size:
+            raise DeviceError(
+                f"a sequence is too long for the textures of {self.device.name}. "
+                "Use --kernel wavefront or --device cpu."
+            )
+        self._count(size[0] * size[1] * components * int(dtype[1]))
+        content = None if data is None else np.ascontiguousarray(data).data
+        texture = self.device.context.texture(size, components, content, dtype=dtype)
+        self.callback(texture.release)
+        texture.filter = (_NEAREST, _NEAREST)
+        self.device.check()
+        return texture
+
+    def _count(self, size: int) -> None:
+        device = self.device
+        if device.memory_cap is not None and device.allocated_bytes + size > device.memory_cap:
+            raise DeviceMemoryError(f"the cap of {device.memory_cap:,} bytes is too small.")
+        device.allocated_bytes += size
+        self.callback(self._uncount, size)
+
+    def _uncount(self, size: int) -> None:
+        self.device.allocated_bytes -= size
+
+
+def read(
+    device: Device, buffer: "moderngl.Buffer", dtype: type[Scalar], count: int, offset: int = 0
+) -> NDArray[Scalar]:
+    """`count` values, from byte `offset` on."""
+    import moderngl
+
+    values = np.empty(count, dtype)
+    if count:
+        try:
+            buffer.read_into(values.data, values.nbytes, offset)
+        except moderngl.Error as error:
+            device.check()
+            raise DeviceError(f"{device.name} returned no results ({error}).") from error
+    device.check()
+    return values
+
+
+def bind_storage(*buffers: "moderngl.Buffer") -> None:
+    """Bind to the shader's storage blocks 0, 1, 2 and so on."""
+    for binding, buffer in enumerate(buffers):
+        buffer.bind_to_storage_buffer(binding)
