@@ -1,0 +1,199 @@
+"""The anti-diagonal framebuffer pipeline that `diagonal` and `tiled` share. OpenGL 3.3."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.buffers.framebuffers import Fold, FragmentCounter, FramebufferRing, folded_texture
+from glsw.buffers.memory import Arena, read
+from glsw.buffers.programs import FragmentProgram
+from glsw.host.batches import padded_codes, plan_batches
+from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.parts import Pieces
+from glsw.host.scores import Found, Wanted
+from glsw.host.sequences import Bytes, Indices
+from glsw.kernels.protocol import PADDING, SCAN, Costs, Resident
+
+if TYPE_CHECKING:
+    import moderngl
+
+FLOAT_CEILING = 1 << 24  # float32 counts exactly up to here
+
+_TEXEL_BYTES = 16
+_MOST_BATCH_LETTERS = 1 << 23  # keeps one very long subject from padding 2,047 short ones
+_MOST_PART_LETTERS = 1 << 26
+_MOST_STATE_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What one fragment computes, and where it keeps it."""
+
+    rows: int
+    columns: int
+    letters_per_texel: int
+    ring_depth: int
+    attachments: int
+    dtype: str
+    best_component: int  # of the last attachment
+
+
+class FragmentKernel(ABC):
+    name: str
+    ceiling: int
+    geometry: Geometry
+
+    def __init__(self, arena: Arena, program: FragmentProgram, costs: Costs, batch_size: int):
+        self.device = arena.device
+        self.program = program
+        self.costs = costs
+        self.counter = FragmentCounter(self.device.context)
+        self._batch_size = batch_size
+        earlier = (self.geometry.ring_depth - 1) * self.geometry.attachments
+        self.subject_unit, self.profile_unit = earlier, earlier + 1
+        program.set(
+            earlier=list(range(earlier)),
+            subjects=self.subject_unit,
+            profile=self.profile_unit,
+            gapFirst=costs.gap_first,
+            gapExtend=costs.gap_extend,
+        )
+
+    @abstractmethod
+    def profile(self, query: Bytes) -> NDArray[Any]:
+        """The [row, letter, component] table for a query that is padded to whole fragments."""
+
+    def part_letters(self, workspace: int) -> int:
+        return min(_MOST_PART_LETTERS, workspace // 4)
+
+    def trim(self) -> None:  # noqa: B027 - these kernels keep nothing between jobs
+        pass
+
+    def load(self, pieces: Pieces) -> Job[Resident]:
+        with Arena(self.device) as arena:
+            batches = []
+            for members in plan_batches(pieces.lengths, self._most_subjects):
+                batches.append(self._upload(arena, pieces, members))
+                yield WAIT
+            return _ResidentBatches(self, batches, len(pieces), arena.keep())
+
+    def _most_subjects(self, longest: int) -> int:
+        lines = longest + self.geometry.columns
+        fitting = Fold.most_columns(lines, self.device.max_texture_size)
+        return min(self._batch_size, fitting, _MOST_BATCH_LETTERS // longest)
+
+    def _upload(self, arena: Arena, pieces: Pieces, members: Indices) -> "_Batch":
+        geometry = self.geometry
+        columns = -(-int(pieces.lengths[members[0]]) // geometry.columns)
+        codes = padded_codes(pieces, members, self.costs.codes, columns * geometry.columns, PADDING)
+        table = codes.reshape(len(members), -1, geometry.letters_per_texel).swapaxes(0, 1)
+        return _Batch(members, columns, *folded_texture(arena, table))
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    members: Indices
+    columns: int  # of fragments
+    texture: "moderngl.Texture"
+    shift: int
+
+
+@dataclass(eq=False)
+class _ResidentBatches:
+    kernel: FragmentKernel
+    batches: list[_Batch]
+    piece_count: int
+    _release: Callable[[], None]
+
+    def release(self) -> None:
+        self._release()
+
+    def score(
+        self, queries: Sequence[Bytes], wanted: Sequence[Wanted], workspace: int
+    ) -> Job[list[Found]]:
+        found = []
+        widest = max(len(batch.members) for batch in self.batches)
+        for query, want in zip(queries, wanted, strict=True):
+            with Arena(self.kernel.device) as arena:
+                sweep = _Sweep(self.kernel, arena, query, widest, workspace)
+                scores = yield from sweep.scores(self.batches, self.piece_count)
+            found.append(Found.among(np.minimum(scores, self.kernel.ceiling), want))
+        return found
+
+
+class _Sweep:
+    """One query's way through the batches, an anti-diagonal at a time."""
+
+    def __init__(
+        self, kernel: FragmentKernel, arena: Arena, query: Bytes, widest: int, workspace: int
+    ) -> None:
+        self._kernel, self._arena = kernel, arena
+        geometry, max_size = kernel.geometry, kernel.device.max_texture_size
+        rows = -(-len(query) // geometry.rows)
+        # A long query leaves room for only some of a batch's subjects at a time.
+        column_bytes = rows * geometry.ring_depth * geometry.attachments * _TEXEL_BYTES
+        affordable = min(workspace, _MOST_STATE_BYTES) // column_bytes
+        width = max(1, min(widest, affordable, Fold.most_columns(rows, max_size)))
+        self._fold = Fold.fitting(width, rows, max_size)
+        self._ring = FramebufferRing(
+            arena, self._fold.size, geometry.ring_depth, geometry.attachments, geometry.dtype
+        )
+        padded = np.pad(query, (0, rows * geometry.rows - len(query)), constant_values=PADDING)
+        self._profile, profile_shift = folded_texture(arena, kernel.profile(padded))
+        kernel.program.set(stateShift=self._fold.shift, profileShift=profile_shift)
+
+    def scores(self, batches: list[_Batch], piece_count: int) -> Job[Indices]:
+        kernel, fold, geometry = self._kernel, self._fold, self._kernel.geometry
+        kernel.counter.take()  # a cancelled job may have left its count
+        texels = piece_count << fold.shift
+        last_lines = self._arena.buffer(texels * _TEXEL_BYTES)
+        done = 0
+        for batch in batches:
+            for first in range(0, len(batch.members), fold.columns):
+                count = min(fold.columns, len(batch.members) - first)
+                yield from self._passes(batch, first, count)
+                # A copy on the device: the host waits only once, at the end.
+                self._ring.target(fold.rows + batch.columns - 2).read_into(
+                    last_lines,
+                    viewport=(0, fold.size[1] - 1, count << fold.shift, 1),
+                    components=4,
+                    attachment=geometry.attachments - 1,
+                    dtype=geometry.dtype,
+                    write_offset=(done << fold.shift) * _TEXEL_BYTES,
+                )
+                done += count
+        yield WAIT
+        kernel.device.require_finished(*kernel.counter.take())
+        values = read(kernel.device, last_lines, np.dtype(geometry.dtype).type, texels * 4)
+        last_row = (fold.rows - 1) % (1 << fold.shift)
+        scores = np.empty(piece_count, np.int64)
+        order = np.concatenate([batch.members for batch in batches])
+        scores[order] = values.reshape(piece_count, -1, 4)[:, last_row, geometry.best_component]
+        return scores
+
+    def _passes(self, batch: _Batch, first: int, count: int) -> Job[None]:
+        kernel, fold = self._kernel, self._fold
+        batch.texture.use(kernel.subject_unit)
+        self._profile.use(kernel.profile_unit)
+        kernel.program.set(
+            lastColumn=batch.columns - 1, firstSubject=first, subjectShift=batch.shift
+        )
+        width = count << fold.shift
+        line_cells = width * kernel.geometry.rows * kernel.geometry.columns
+        for diagonal in range(fold.rows + batch.columns - 1):
+            top = max(0, diagonal - batch.columns + 1) >> fold.shift
+            bottom = min(fold.rows - 1, diagonal) >> fold.shift
+            draw = partial(self._draw, diagonal, width, top)
+            yield Step(SCAN, draw, bottom - top + 1, line_cells)
+
+    def _draw(self, diagonal: int, width: int, top: int, start: int, stop: int) -> None:
+        kernel = self._kernel
+        self._ring.bind_earlier(diagonal)
+        kernel.program.set(diagonal=diagonal)
+        kernel.counter.expect(width * (stop - start))
+        kernel.program.draw(self._ring.target(diagonal), (0, top + start, width, stop - start))

@@ -1,0 +1,101 @@
+"""How the wavefront kernel is shaped for a device, from that device's limits alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.buffers.device import Device
+from glsw.host.queries import SCORE_LIMIT
+from glsw.host.sequences import Bytes
+from glsw.kernels.protocol import LETTERS, Costs
+
+HALF_CEILING = 2048  # 16-bit floats count exactly up to here
+_LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
+_STEP_OVERHEAD_ROWS = 2.5  # what a lane spends on each column beside its rows
+
+
+class Half(IntEnum):
+    """Where 16-bit floats come from; wavefront.comp uses the same numbers."""
+
+    NONE = 0
+    NVIDIA = 1
+    AMD = 2
+    EMULATED = 3
+
+
+class Shape(NamedTuple):
+    lanes: int
+    rows: int
+
+    def cost(self, query_lengths: Sequence[int]) -> float:
+        lanes_used = sum(-(-length // self.rows) for length in query_lengths)
+        return -(-lanes_used // self.lanes) * self.lanes * (self.rows + _STEP_OVERHEAD_ROWS)
+
+
+@dataclass(frozen=True)
+class Variant:
+    half: Half
+    shuffle: bool
+    tracks: int
+    shapes: tuple[Shape, ...]  # the first is the best for long queries
+    segment_words: tuple[int, int]  # least and most
+
+    def __str__(self) -> str:
+        arithmetic = "16-bit floats" if self.half else "32-bit integers"
+        return f"{arithmetic}, {'shuffles' if self.shuffle else 'shared memory'}"
+
+    @property
+    def ceiling(self) -> int:
+        return HALF_CEILING if self.half else SCORE_LIMIT
+
+    @property
+    def pair_bytes(self) -> int:
+        return 4 if self.half else 8
+
+    def cost_word(self, cost: int) -> int:
+        if not self.half:
+            return cost
+        return int(_halves(np.array([cost, cost])).view(np.uint32)[0])
+
+    def profiles(self, costs: Costs, codes: Bytes) -> NDArray[np.generic]:
+        """[strip, letter, vector, lane, row]: neighbouring lanes read different memory banks."""
+        table = _halves(costs.table) if self.half else costs.table
+        strips, lanes, _ = codes.shape
+        by_vector = codes.reshape(strips, lanes, -1, 16 // table.itemsize).swapaxes(1, 2)
+        return np.ascontiguousarray(table.T[:, by_vector].swapaxes(0, 1))
+
+
+def _halves(scores: NDArray[np.integer]) -> NDArray[np.float16]:
+    # No score is above the ceiling, so a larger penalty has the same effect as this one.
+    return np.asarray(np.clip(scores, -HALF_CEILING, HALF_CEILING) / HALF_CEILING, np.float16)
+
+
+def variants_for(device: Device, costs: Costs) -> list[Variant]:
+    """The fastest first. The last needs nothing beyond OpenGL 4.3."""
+    halves = [Half.NONE]
+    if device.half_float_extension and costs.table.max() <= _LARGEST_HALF_SCORE:
+        halves.insert(0, Half.NVIDIA if "_NV_" in device.half_float_extension else Half.AMD)
+    shuffles = [True, False] if device.shuffle_width >= 8 else [False]
+    return [variant_of(device, half, shuffle) for shuffle in shuffles for half in halves]
+
+
+def variant_of(device: Device, half: Half, shuffle: bool) -> Variant:
+    if device.is_software:
+        # A work group is one core's task, and must fit a frame. llvmpipe also ends a shader's
+        # loops silently after 65,535 iterations.
+        return Variant(half, shuffle, 2, (Shape(8, 16),), (64, 128))
+    tracks = 16
+    row_bytes = 2 if half else 4
+
+    def fits(shape: Shape) -> bool:
+        profile = LETTERS * shape.lanes * shape.rows * row_bytes
+        if shuffle:
+            return shape.lanes <= device.shuffle_width and profile <= device.shared_bytes
+        return profile + 2 * 16 * tracks * shape.lanes <= device.shared_bytes
+
+    shapes = [Shape(lanes, rows) for rows in ((24, 16) if half else (16,)) for lanes in (16, 8)]
+    return Variant(half, shuffle, tracks, tuple(filter(fits, shapes)), (128, 1024))

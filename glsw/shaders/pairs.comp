@@ -1,0 +1,97 @@
+#version 430 core
+// The Gotoh matrices of a list of (query, subject) pairs, in 32 bits, with where each best cell is.
+// A work group computes one block: THREADS x 8 rows, by a range of columns. A lane keeps 8 rows and
+// runs one column behind the lane above. Blocks leave their right and bottom edges in memory, which
+// starts as zeros; the blocks of one anti-diagonal run together.
+#pragma optionNV(unroll all)
+#define SHUFFLE 0
+#include "compute.glsl"
+#include "exchange.glsl"
+
+#define ROWS 8
+
+struct Block {
+    uint queryAt, rowCount, subjectAt, columnCount;
+    uint bottomAt, rightAt;
+};
+
+layout(std430, binding = 0) readonly buffer Letters { uint letters[]; };
+layout(std430, binding = 1) readonly buffer Table { int table[]; };
+layout(std430, binding = 2) readonly buffer Blocks { Block blocks[]; };
+layout(std430, binding = 3) buffer Bottom { ivec2 bottom[]; };  // H, F
+layout(std430, binding = 4) buffer Right { ivec2 right[]; };    // H, E; then the lane's corner
+layout(std430, binding = 5) writeonly buffer Bests { ivec4 bests[]; };  // score, column, row, steps
+
+uniform int gapFirst, gapExtend;
+
+shared int substitutions[LETTERS * LETTERS];
+shared ivec2 laneBests[THREADS];
+
+void main() {
+    Block block = blocks[GROUP];
+    uint lane = THREAD, rightAt = block.rightAt + lane * (ROWS + 1);
+    for (uint i = lane; i < LETTERS * LETTERS; i += THREADS) substitutions[i] = table[i];
+    memoryBarrierShared();
+    barrier();
+
+    int H[ROWS], E[ROWS];
+    uint tableRow[ROWS];
+    for (int r = 0; r < ROWS; r++) {
+        uint row = lane * ROWS + r;
+        tableRow[r] = LETTERS * PADDING;
+        if (row < block.rowCount) tableRow[r] = LETTERS * BYTE_OF(letters, block.queryAt + row);
+        H[r] = right[rightAt + r].x;
+        E[r] = right[rightAt + r].y;
+    }
+    int corner = right[rightAt + ROWS].x;
+    // A key is a score, and below it three bits that make the upper row win a tie.
+    int bestKey = ROWS - 1, bestColumn = 0;
+    ivec2 above = ivec2(0), fromBlockAbove = bottom[block.bottomAt];
+    uint lastColumn = block.columnCount - 1u, nextLetter = BYTE_OF(letters, block.subjectAt);
+
+    uint step = 0u;
+    for (; step < lastColumn + THREADS; step++) {
+        uint column = step - lane;
+        if (column <= lastColumn) {
+            uint letter = nextLetter, nextColumn = min(column + 1u, lastColumn);
+            nextLetter = BYTE_OF(letters, block.subjectAt + nextColumn);
+            if (lane == 0u) {
+                above = fromBlockAbove;
+                fromBlockAbove = bottom[block.bottomAt + nextColumn];
+            }
+            int diagonalH = corner, h = above.x, f = above.y, key = 0;
+            corner = h;
+            for (int r = 0; r < ROWS; r++) {
+                int matched = diagonalH + substitutions[tableRow[r] + letter];
+                E[r] = max(E[r] - gapExtend, H[r] - gapFirst);
+                f = max(f - gapExtend, h - gapFirst);
+                h = max(max(max(matched, 0), E[r]), f);
+                diagonalH = H[r];
+                H[r] = h;
+                key = max(key, h * ROWS + (ROWS - 1 - r));
+            }
+            if (key > (bestKey | (ROWS - 1))) {
+                bestKey = key;
+                bestColumn = int(column);
+            }
+            above = ivec2(h, f);
+            if (lane == THREADS - 1) bottom[block.bottomAt + column] = above;
+        }
+        above = ivec2(fromPreviousThread(uvec4(above, 0u, 0u)).xy);
+    }
+
+    for (int r = 0; r < ROWS; r++) right[rightAt + r] = ivec2(H[r], E[r]);
+    right[rightAt + ROWS].x = corner;
+    laneBests[lane] = ivec2(bestKey, bestColumn);
+    memoryBarrierShared();
+    barrier();
+    if (lane > 0u) return;
+
+    ivec3 best = ivec3(0);
+    for (int other = 0; other < THREADS; other++) {
+        int key = laneBests[other].x;
+        ivec3 cell = ivec3(key / ROWS, laneBests[other].y, other * ROWS + ROWS - 1 - key % ROWS);
+        if (cell.x > best.x || (cell.x == best.x && cell.y < best.y)) best = cell;
+    }
+    bests[GROUP] = ivec4(best, step);
+}
