@@ -1,1 +1,44 @@
-"""Exact Smith-Waterman search on any GPU with OpenGL 3.3 or later."""
+"""Exact Smith-Waterman search on any GPU with OpenGL 3.3 or later.
+
+The names here are the whole public API. They load on first use, so that `glsw --help` is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from glsw.errors import DeviceError, GlswError, InputError, OptionError
+from glsw.version import __version__
+
+if TYPE_CHECKING:
+    from glsw.api import Searcher, compare
+    from glsw.host.hits import Hit
+    from glsw.host.scoring import Scoring
+
+__all__ = [
+    "DeviceError",
+    "GlswError",
+    "Hit",
+    "InputError",
+    "OptionError",
+    "Scoring",
+    "Searcher",
+    "__version__",
+    "compare",
+]
+
+_MODULES = {
+    "Hit": "glsw.host.hits",
+    "Scoring": "glsw.host.scoring",
+    "Searcher": "glsw.api",
+    "compare": "glsw.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'glsw' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,59 @@
+"""The parser, and the options that several commands share."""
+
+import argparse
+import difflib
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeAlias
+
+from glsw.errors import OptionError
+from glsw.host.options import DEVICES, LONGEST_BUDGET_MS, parse_device
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, with the nearest known option."""
+
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a similar option is added.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str] | None = None, namespace: Any = None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        namespace, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            name = unknown[0].split("=")[0]
+            self.error(f"unknown argument {name!r}{hint(name, list(self._option_string_actions))}")
+        return namespace, unknown
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message}. See `{self.prog} --help`.")
+
+
+def hint(word: str, known: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(word, known, n=1)
+    return f" (did you mean {nearest[0]}?)" if nearest else ""
+
+
+def add_device_options(parser: Parser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("device")
+    group.add_argument(
+        "--device",
+        type=parse_device,
+        default="auto",
+        metavar="|".join((*DEVICES, "N")),
+        help="auto takes a GPU if there is one; gl is any OpenGL; N is from `glsw devices`",
+    )
+    group.add_argument(
+        "--frame-budget",
+        type=float,
+        metavar="MS",
+        help="longest single GPU submission (16 with a display, else 250; "
+        f"at most {LONGEST_BUDGET_MS:.0f})",
+    )
+    return group
+
+
+def add_quiet(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="only warnings on stderr")

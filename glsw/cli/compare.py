@@ -1,0 +1,164 @@
+"""`glsw compare`: search a database."""
+
+import argparse
+import json
+import logging
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from glsw.cli.arguments import Commands, add_device_options, add_quiet
+from glsw.cli.console import Progress
+from glsw.errors import OptionError
+from glsw.host.options import (
+    DEFAULT_BATCH_SIZE,
+    KERNELS,
+    MASKS,
+    STRANDS,
+    DeviceOptions,
+    HitLimits,
+    QueryOptions,
+    parse_memory,
+)
+
+if TYPE_CHECKING:
+    from glsw.host.hits import QueryResult
+    from glsw.host.scoring import Scoring
+    from glsw.host.sequences import SequenceSet
+    from glsw.search import Stats
+
+_log = logging.getLogger("glsw")
+
+
+def register(commands: Commands) -> None:
+    summary = "find each query's optimal local alignments in a database"
+    parser = commands.add_parser("compare", help=summary, description=summary)
+    parser.set_defaults(run=run)
+    parser.add_argument("query", metavar="QUERY", help="a sequence file, or - for stdin")
+    parser.add_argument("database", metavar="DB", help="a sequence file, or a made database")
+
+    add = parser.add_argument_group("scoring").add_argument
+    add("--alphabet", choices=("auto", "protein", "dna"), default="auto")
+    add("--matrix", metavar="NAME|FILE", help="BLOSUM45/50/62/80/90, PAM30/70/250, Gonnet or "
+        "identity (BLOSUM62)")  # fmt: skip
+    add("--match", type=int, metavar="N", help="for DNA (2)")
+    add("--mismatch", type=int, metavar="N", help="for DNA (-3)")
+    add("--gap-open", type=int, metavar="N", help="a gap of k costs open + k x extend")
+    add("--gap-extend", type=int, metavar="N", help="both default to BLAST's; 5 and 2 for DNA")
+    add("--strand", choices=STRANDS, default="both")
+    add("--mask", choices=MASKS, default="none")
+
+    add = parser.add_argument_group("hits").add_argument
+    add("--top", type=int, default=25, metavar="N", help="hits per query, 0 for all (25)")
+    add("--ties", action="store_true", help="also keep those that tie with the last")
+    add("--evalue", type=float, default=10.0, metavar="X", help="inf for no filter (10)")
+    add("--min-score", type=int, default=1, metavar="S", help="lowest raw score (1)")
+
+    output = parser.add_argument_group("output")
+    add = output.add_argument
+    add("-o", "--output", metavar="FILE", help="instead of stdout")
+    add("--outfmt", default="table", metavar="FORMAT",
+        help='table, pairwise, 6, 7, "6 qseqid sseqid score", json or sam (table)')  # fmt: skip
+    add("--plot", metavar="FILE", help="draw hits and scores to a PNG, SVG or PDF")
+    add("--stats", metavar="FILE", help="write cells and timings as JSON")
+    add_quiet(output)
+
+    add = add_device_options(parser).add_argument
+    add("--kernel", choices=("auto", *KERNELS), default="auto", help="naming one means OpenGL")
+    add("--gpu-memory", metavar="SIZE", help="most video memory to use, such as 512M or 2G")
+    add("--batch-size", type=int, default=DEFAULT_BATCH_SIZE, metavar="N",
+        help=f"subjects per texture, for diagonal and tiled ({DEFAULT_BATCH_SIZE})")  # fmt: skip
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from glsw.buffers.thread import DeviceThread
+    from glsw.host.output import refuse_overwriting, text_output
+    from glsw.host.reading import read_sequences
+    from glsw.reports import ReportContext, parse_format, plot
+    from glsw.search import Request, Search
+
+    limits = HitLimits(arguments.top, arguments.ties, arguments.evalue, arguments.min_score)
+    query_options = QueryOptions(arguments.strand, arguments.mask)
+    device_options = _device_options(arguments)
+    report = parse_format(arguments.outfmt)
+    if arguments.plot:
+        plot.check_plot(arguments.plot)
+    if arguments.query == arguments.database == "-":
+        raise OptionError("only one of QUERY and DB can be -. Save the other in a file.")
+    refuse_overwriting(
+        (arguments.query, arguments.database, arguments.matrix),
+        (arguments.output, arguments.stats, arguments.plot),
+    )
+    plot_count = plot.MOST_PLOTTED_QUERIES if arguments.plot else 0
+    request = Request(limits, report.needs_alignments, plot_count)
+
+    with ExitStack() as stack:
+        thread = stack.enter_context(closing(DeviceThread(device_options.device)))
+        stream = stack.enter_context(text_output(arguments.output, keep_partial=True))
+        stats_stream = arguments.stats and stack.enter_context(text_output(arguments.stats))
+        queries, database = read_sequences(arguments.query), read_sequences(arguments.database)
+        scoring = _scoring(arguments, queries, database)
+        report.check(scoring)
+        search = Search(thread, database, scoring, query_options, device_options)
+        stack.callback(search.close)
+        plotted: list[QueryResult] = []
+
+        def results(progress: Progress) -> Generator["QueryResult", None, None]:
+            search.on_progress = progress.show
+            for result in search.results(queries, request):
+                if len(plotted) < plot_count:
+                    plotted.append(result)
+                with progress.hidden():
+                    yield result
+
+        with Progress(search.cells(queries)) as progress, closing(results(progress)) as found:
+            report.write(found, stream, ReportContext(database, scoring))
+        if stats_stream:
+            print(json.dumps(asdict(search.stats)), file=stats_stream)
+    if plotted:
+        plot.plot_results(plotted, arguments.plot)
+        if len(queries) > plot_count:
+            _log.warning("%s shows only the first %d queries", arguments.plot, plot_count)
+    _log.info("%s", _summary(search.stats))
+
+
+def _device_options(arguments: argparse.Namespace) -> DeviceOptions:
+    memory = None if arguments.gpu_memory is None else parse_memory(arguments.gpu_memory)
+    return DeviceOptions(
+        arguments.device, arguments.kernel, arguments.frame_budget, memory, arguments.batch_size
+    )
+
+
+def _scoring(
+    arguments: argparse.Namespace, queries: "SequenceSet", database: "SequenceSet"
+) -> "Scoring":
+    from glsw.host.alphabets import DNA, choose_alphabet
+    from glsw.host.scoring import Scoring
+
+    alphabet = choose_alphabet(arguments.alphabet, queries, database)
+    gaps = {"gap_open": arguments.gap_open, "gap_extend": arguments.gap_extend}
+    given = {"match": arguments.match, "mismatch": arguments.mismatch}
+    rewards = {name: value for name, value in given.items() if value is not None}
+    if rewards and arguments.matrix:
+        raise OptionError("--matrix cannot go with --match or --mismatch. Drop one or the other.")
+    if arguments.matrix:
+        scoring = Scoring(arguments.matrix, **gaps)
+    else:
+        scoring = Scoring.dna(**rewards, **gaps) if rewards or alphabet == DNA else Scoring(**gaps)
+    if scoring.alphabet != alphabet:
+        option = "--matrix" if arguments.matrix else "--match or --mismatch"
+        raise OptionError(
+            f"this {option} is for {scoring.alphabet.label}, but {queries.source} and "
+            f"{database.source} are read as {alphabet.label}. "
+            f"Drop it, or give --alphabet {scoring.alphabet.name}."
+        )
+    return scoring
+
+
+def _summary(stats: "Stats") -> str:
+    gcups = stats.cells / stats.seconds / 1e9
+    return (
+        f"{stats.device}, {stats.kernel} kernel: {stats.cells:,} cells in {stats.seconds:.2f} s, "
+        f"{gcups:,.{3 if gcups < 10 else 0}f} GCUPS"
+    )

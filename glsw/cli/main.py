@@ -1,0 +1,69 @@
+"""The `glsw` command: picks a subcommand, and turns errors into one line and an exit code."""
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+
+from glsw.cli import compare, devices
+from glsw.cli.arguments import Parser
+from glsw.cli.console import reporting, say
+from glsw.errors import GlswError, OptionError
+from glsw.version import __version__
+
+FAILURE, USAGE, INTERRUPTED = 1, 2, 130
+
+_COMMANDS = (compare, devices)
+# The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
+_SWITCH_SECONDS = 0.0005
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except SystemExit as request:  # --help and --version
+        return int(request.code or 0)
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        _discard_stdout()
+        return 0
+    except GlswError as error:
+        say(str(error))
+        return USAGE if isinstance(error, OptionError) else FAILURE
+    except MemoryError:
+        say("out of memory. Close other programs, or split the input.")
+        return FAILURE
+    except OSError as error:
+        cure = " Free some space, or write elsewhere." if error.errno == errno.ENOSPC else ""
+        say(f"{error.filename or 'standard output'}: {error.strerror or error}.{cure}")
+        _discard_stdout()
+        return FAILURE
+
+
+def _run(argv: list[str]) -> int:
+    parser = Parser(
+        prog="glsw", description="Exact Smith-Waterman search on any GPU with OpenGL 3.3 or later."
+    )
+    parser.add_argument("--version", action="version", version=f"glsw {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.register(commands)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return USAGE
+    arguments = parser.parse_args(argv)
+    with reporting(quiet=getattr(arguments, "quiet", False)):
+        arguments.run(arguments)
+    sys.stdout.flush()
+    return 0
+
+
+def _discard_stdout() -> None:
+    """Python flushes stdout again as it exits, and would print the same failure as a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,288 @@
+"""A search from end to end: score, select, align."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from glsw.buffers.contexts import has_display
+from glsw.buffers.thread import DeviceThread, result_of
+from glsw.host.alphabets import check_letters
+from glsw.host.hits import Hit, QueryResult
+from glsw.host.options import DeviceOptions, HitLimits, QueryOptions
+from glsw.host.paths import Path
+from glsw.host.queries import Query, check_lengths, prepare, strands_of
+from glsw.host.ranking import Ranked, Ranking
+from glsw.host.scores import Found, Wanted
+from glsw.host.scoring import Scoring
+from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.host.statistics import SearchSpace, Statistics, known_statistics
+from glsw.host.statistics_fit import fit_statistics
+from glsw.host.traceback import trace_many
+from glsw.kernels.engine import Engine
+from glsw.kernels.placement import place
+from glsw.kernels.protocol import SCAN, Costs
+from glsw.kernels.scanner import Scanner
+
+_log = logging.getLogger("glsw")
+
+# Queries go out in batches: long enough to fill the device, short enough for results to stream.
+_BATCH_SECONDS = 2.0
+_LEAST_WAVEFRONT_ROWS = 2048
+_LEAST_STREAMING_ROWS = 8192  # each batch sends the database to the device again
+_MOST_BATCH_ROWS = 1 << 20
+_MOST_BATCH_HITS = 1 << 16
+_MOST_BATCH_SCORES = 1 << 24
+
+
+@dataclass
+class Stats:
+    """What `--stats` writes."""
+
+    device: str = ""
+    kernel: str = ""
+    cells: int = 0
+    padded_cells: int = 0
+    seconds: float = 0.0  # scoring and selecting, once the database is on the device
+    load_seconds: float = 0.0
+    alignment_seconds: float = 0.0
+    submissions_ms: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    limits: HitLimits = field(default_factory=HitLimits)
+    alignments: bool = False  # without, a hit traces itself if it is ever asked
+    all_scores: int = 0  # keep every score of this many queries
+
+
+@dataclass(eq=False)
+class _Outcome:
+    query: Query
+    ranked: list[Ranked]
+    all_scores: Indices | None
+    paths: Sequence[Path] | None = None
+
+
+class Search:
+    """One database and scoring scheme. Any thread may call it; it closes `thread` when closed."""
+
+    def __init__(
+        self,
+        thread: DeviceThread,
+        database: SequenceSet,
+        scoring: Scoring,
+        query_options: QueryOptions,
+        device_options: DeviceOptions,
+    ) -> None:
+        self._strand_count = len(strands_of(scoring, query_options))
+        check_letters(database, scoring.alphabet)
+        self.database, self.scoring = database, scoring
+        self.stats = Stats()
+        self.on_progress: Callable[[int], None] = lambda _cells: None
+        self._thread = thread
+        self._query_options, self._device_options = query_options, device_options
+        self._costs = Costs.of(scoring, mask_lowercase=query_options.mask == "lowercase")
+        lengths = database.lengths()
+        self._space = SearchSpace(
+            database.residue_count, len(database), int(lengths.min()), int(lengths.max())
+        )
+        self._scanners: dict[bool, Scanner] = {}  # by whether it is on OpenGL
+        self._rows_per_second = 0.0
+        self._closing = False
+
+    def cells(self, queries: SequenceSet) -> int:
+        return queries.residue_count * self._strand_count * self.database.residue_count
+
+    def results(self, queries: SequenceSet, request: Request) -> Generator[QueryResult, None, None]:
+        """Each query's hits, in order. The device works on one batch while the last is reported."""
+        waiting = self._prepared(queries)
+        scanner = result_of(self._thread.submit(partial(self._scanner_for, self.cells(queries))))
+        stop = threading.Event()
+
+        def start_batch(done: int) -> "Future[list[_Outcome]] | None":
+            batch = self._next_batch(waiting, scanner, request, done)
+            dense = request.all_scores - done
+            work = partial(self._search, scanner, batch, request, dense, stop)
+            return self._thread.submit(work) if batch else None
+
+        try:
+            done = 0
+            running = start_batch(done)
+            while running is not None:
+                outcomes = result_of(running)
+                done += len(outcomes)
+                running = start_batch(done)
+                for outcome in outcomes:
+                    yield self._result(outcome, request.alignments)
+        finally:
+            stop.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.close(first=self._release)
+
+    def _prepared(self, queries: SequenceSet) -> Iterator[Query]:
+        check_letters(queries, self.scoring.alphabet)
+        check_lengths(queries, self.scoring)
+        return prepare(queries, self.scoring, self._query_options)
+
+    def _next_batch(
+        self, waiting: Iterator[Query], scanner: Scanner, request: Request, done: int
+    ) -> list[Query]:
+        rows = min(self._rows_per_second * _BATCH_SECONDS, _MOST_BATCH_ROWS)
+        if scanner.engine.packs_queries:
+            rows = max(rows, _LEAST_WAVEFRONT_ROWS)
+        if scanner.is_streaming:
+            rows = max(rows, _LEAST_STREAMING_ROWS)
+        most = _MOST_BATCH_HITS // min(request.limits.top or 1, len(self.database))
+        if request.limits.top == 0 or done < request.all_scores:
+            most = min(most, _MOST_BATCH_SCORES // len(self.database))
+        batch = []
+        for query in waiting:
+            batch.append(query)
+            rows -= query.rows
+            if rows <= 0 or len(batch) >= most:
+                break
+        return batch
+
+    def _result(self, outcome: _Outcome, needs_alignments: bool) -> QueryResult:
+        query, database = outcome.query, self.database
+        paths = outcome.paths
+        if paths is None and needs_alignments:
+            started = time.perf_counter()
+            paths = self._paths_from_cpu(outcome)
+            self.stats.alignment_seconds += time.perf_counter() - started
+        hits = [
+            Hit(
+                query_id=query.id,
+                query_title=query.title,
+                subject_id=database.id(ranked.subject),
+                subject_title=database.title(ranked.subject),
+                subject_index=ranked.subject,
+                score=ranked.score,
+                bit_score=ranked.bit_score,
+                evalue=ranked.evalue,
+                strand=ranked.strand,
+                query_letters=query.letters,
+                subject_letters=database.residues(ranked.subject),
+                query_codes=query.strands[ranked.strand],
+                subject_code_table=self._costs.codes,
+                scoring=self.scoring,
+                path=None if paths is None else paths[place],
+            )
+            for place, ranked in enumerate(outcome.ranked)
+        ]
+        return QueryResult(query.id, query.title, query.letters, hits, outcome.all_scores)
+
+    def _paths_from_cpu(self, outcome: _Outcome) -> list[Path]:
+        scoring = self.scoring
+        paths: dict[Ranked, Path] = {}
+        for strand, codes in outcome.query.strands.items():
+            hits = [hit for hit in outcome.ranked if hit.strand == strand]
+            subjects = [self._subject_codes(hit.subject) for hit in hits]
+            traced = trace_many(
+                codes, subjects, scoring.table, scoring.gap_first, scoring.gap_extend
+            )
+            paths.update(zip(hits, traced, strict=True))
+        return [paths[hit] for hit in outcome.ranked]
+
+    def _subject_codes(self, subject: int) -> Bytes:
+        return self._costs.codes.take(self.database.residues(subject))
+
+    # All that follows runs on the device's thread.
+
+    def _scanner_for(self, cells: int) -> Scanner:
+        options = self._device_options
+        device, notice = place(self._thread, options, cells)
+        if (device is not None) not in self._scanners:
+            if notice:
+                _log.info("%s", notice)
+            engine = Engine(
+                device,
+                self._costs,
+                options.budget_ms(has_display() and device is not None),
+                options.kernel,
+                options.batch_size,
+                options.gpu_memory,
+            )
+            self._scanners[device is not None] = Scanner(engine, self.database)
+        scanner = self._scanners[device is not None]
+        self.stats.device, self.stats.kernel = (
+            scanner.engine.device_name,
+            scanner.engine.kernel.name,
+        )
+        return scanner
+
+    @cached_property
+    def _statistics(self) -> Statistics | None:
+        statistics = known_statistics(self.scoring) or fit_statistics(self.scoring, self._trial)
+        if statistics is None:
+            _log.info("E-values do not apply to %s: they are NA, and filter nothing", self.scoring)
+        elif statistics.fitted:
+            _log.info("BLAST has no constants for %s: E-values are fitted", self.scoring)
+        return statistics
+
+    def _trial(self, queries: list[Bytes], subjects: SequenceSet) -> Indices:
+        """Scores for fitting. They are the same on every engine, and the CPU's starts soonest."""
+        scanner = Scanner(Engine(None, Costs.of(self.scoring), budget_ms=250), subjects)
+        found = scanner.scan(queries, [Wanted()] * len(queries))
+        scanner.release()
+        return np.array([each.dense(len(subjects)) for each in found])
+
+    def _search(
+        self,
+        scanner: Scanner,
+        batch: list[Query],
+        request: Request,
+        dense_count: int,
+        stop: threading.Event,
+    ) -> list[_Outcome]:
+        ranking = Ranking(self.database, self._space, self._statistics, request.limits)
+        scheduler, stats = scanner.engine.scheduler, self.stats
+        scheduler.should_stop = lambda: stop.is_set() or self._closing
+        rows = sum(query.rows for query in batch)
+        cells = rows * self.database.residue_count
+        padded_before = stats.padded_cells
+
+        def note(kind: str, submitted: int, milliseconds: float) -> None:
+            stats.submissions_ms.append(milliseconds)
+            stats.padded_cells += submitted if kind == SCAN else 0
+            self.on_progress(stats.cells + min(cells, stats.padded_cells - padded_before))
+
+        scheduler.on_submission = note
+        strands = [codes for query in batch for codes in query.strands.values()]
+        started = time.perf_counter()
+        scanner.preload(strands)
+        loaded = time.perf_counter()
+
+        wanted = [
+            Wanted() if number < dense_count else ranking.wanted(len(query.letters))
+            for number, query in enumerate(batch)
+            for _ in query.strands
+        ]
+        found = iter(scanner.scan(strands, wanted))
+        outcomes = []
+        for number, query in enumerate(batch):
+            by_strand = {strand: next(found) for strand in query.strands}
+            every = None
+            if number < dense_count:
+                every = Found.best_of(list(by_strand.values())).dense(len(self.database))
+            outcomes.append(_Outcome(query, ranking.rank(len(query.letters), by_strand), every))
+        seconds = time.perf_counter() - loaded
+
+        stats.load_seconds += loaded - started
+        stats.seconds += seconds
+        stats.cells += cells
+        self._rows_per_second = rows / seconds
+        return outcomes
+
+    def _release(self) -> None:
+        for scanner in self._scanners.values():
+            scanner.release()
+            scanner.engine.close()
