@@ -18,6 +18,8 @@ from glsw.host.sequences import Bytes
 
 Scores = NDArray[np.signedinteger[Any]]
 
+SHORTEST_DOUBLED_ROW = 8192
+_LONGEST_DOUBLED_GAP = 128
 _MOST_PROFILE_CELLS = 1 << 23
 
 
@@ -49,36 +51,68 @@ def sweep(rows: Bytes, columns: Sequence[Bytes], rules: Rules, top: Row) -> Iter
 
     The matrices of all `columns` lie side by side, each with its own border column.
     """
-    widths = [len(sequence) + 1 for sequence in columns]
     ceiling = int(top.scores.max()) + best_possible_score(rows, rules.table) + 1
-    # Along a row, the best gap to each cell is a running maximum once this slope is added.
-    # The slope steps up by more than any score at each border, so no gap crosses one.
-    ramp = rules.gap_extend * np.arange(sum(widths))
-    ramp += np.repeat(ceiling * np.arange(len(widths)), widths)
-    kind = np.int32 if int(ramp[-1]) + ceiling < 1 << 30 else np.int64
-    slope = ramp.astype(kind)
-    slope_and_open = slope + rules.gap_open
+    largest_cost = rules.gap_open + rules.gap_extend + int(np.abs(rules.table).max())
+    kind = np.min_scalar_type(-2 * ceiling - largest_cost)  # narrower is quicker
     substitutions = _profile(columns, rules.table.astype(kind), -ceiling)
+    horizontal = _HorizontalGaps([len(sequence) + 1 for sequence in columns], ceiling, kind, rules)
 
     row = Row(top.scores.astype(kind), top.vertical_gaps.astype(kind))
     scores, vertical = row
-    zeros, paired, work = (np.zeros_like(slope) for _ in range(3))
+    zeros, paired, opened = (np.zeros_like(scores) for _ in range(3))
     corners, inner_paired = scores[:-1], paired[1:]
-    gap_open, gap_extend = kind(rules.gap_open), kind(rules.gap_extend)
     for letter in rows.tolist():
         if rules.should_stop():
             raise CancelledError
-        np.subtract(scores, gap_open, out=work)
-        np.maximum(vertical, work, out=vertical)
-        np.subtract(vertical, gap_extend, out=vertical)
+        np.subtract(scores, rules.gap_open, out=opened)
+        np.maximum(vertical, opened, out=vertical)
+        np.subtract(vertical, rules.gap_extend, out=vertical)
         np.maximum(vertical, zeros, out=vertical)
         np.add(corners, substitutions(letter), out=inner_paired)
         np.maximum(paired, vertical, out=scores)
-        np.add(scores, slope, out=work)
-        np.maximum.accumulate(work, out=work)
-        np.subtract(work, slope_and_open, out=work)
-        np.maximum(scores, work, out=scores)
+        horizontal.apply(scores)
         yield row
+
+
+class _HorizontalGaps:
+    """Raises each cell of a row to the best gap from a cell on its left."""
+
+    def __init__(self, widths: list[int], ceiling: int, kind: np.dtype[Any], rules: Rules) -> None:
+        self._open, self._extend = rules.gap_open, rules.gap_extend
+        self._may_double = len(widths) == 1 and widths[0] >= SHORTEST_DOUBLED_ROW
+        self._gaps, self._longer = (np.empty(sum(widths), kind) for _ in range(2))
+        # The slope steps up by more than any score at each border, so no gap crosses one.
+        slope = self._extend * np.arange(sum(widths))
+        slope += np.repeat(ceiling * np.arange(len(widths)), widths)
+        fits = int(slope[-1]) + ceiling + self._open < 1 << 31
+        self._slope = slope.astype(np.int32 if fits else np.int64)
+        self._slope_and_open = self._slope + self._open
+        self._sloped = np.empty_like(self._slope)
+
+    def apply(self, scores: Scores) -> None:
+        if self._may_double and self._extend:
+            longest = (int(scores.max()) - self._open) // self._extend
+            if longest < _LONGEST_DOUBLED_GAP:
+                self._by_doubling(scores, longest)
+                return
+        self._by_running_maximum(scores)
+
+    def _by_running_maximum(self, scores: Scores) -> None:
+        """Once the slope is added, a gap's length makes no difference."""
+        sloped = np.add(scores, self._slope, out=self._sloped)
+        np.maximum.accumulate(sloped, out=sloped)
+        np.subtract(sloped, self._slope_and_open, out=sloped)
+        np.maximum(scores, sloped, out=scores)
+
+    def _by_doubling(self, scores: Scores, longest: int) -> None:
+        """Low scores pay only for short gaps, and a few vector passes beat one serial pass."""
+        gaps = np.subtract(scores, self._open, out=self._gaps)
+        shift = 1
+        while shift <= longest:
+            longer = np.subtract(gaps[:-shift], shift * self._extend, out=self._longer[shift:])
+            np.maximum(gaps[shift:], longer, out=gaps[shift:])
+            shift *= 2
+        np.maximum(scores, gaps, out=scores)
 
 
 def fill(rows: Bytes, columns: Sequence[Bytes], rules: Rules, top: Row) -> Scores:
