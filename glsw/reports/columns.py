@@ -92,9 +92,10 @@ COLUMNS = {
     "mismatch": Column("mismatches", lambda hit: hit.mismatches, True),
     "gaps": Column("gaps", lambda hit: hit.gaps, True),
     "gapopen": Column("gap opens", lambda hit: hit.gap_opens, True),
-    # A subject has one alignment, so the two coverages are the same.
-    "qcovhsp": Column("% query coverage per hsp", _coverage, True),
-    "qcovs": Column("% query coverage per subject", _coverage, True),
+    # A subject has one alignment, so the two coverages are the same. Their labels are not
+    # those of BLAST+ 2.12, which Bio.SearchIO refuses.
+    "qcovhsp": Column("% hsp coverage", _coverage, True),
+    "qcovs": Column("% subject coverage", _coverage, True),
     "qseq": Column("query seq", lambda hit: hit.aligned_query, True),
     "sseq": Column("subject seq", lambda hit: hit.aligned_subject, True),
     "btop": Column("BTOP", _btop, True),

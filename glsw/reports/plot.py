@@ -56,8 +56,10 @@ def plot_results(results: Sequence[QueryResult], path: str | os.PathLike[str]) -
         logging.getLogger("glsw").warning(
             "the plot shows only the first %d queries.", MOST_PLOTTED_QUERIES
         )
-    settings = {"svg.hashsalt": "glsw", "text.usetex": False}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    with (
+        matplotlib.rc_context({"svg.hashsalt": "glsw", "text.usetex": False}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, which says as much
         figure = draw(results[:MOST_PLOTTED_QUERIES])
         figure.savefig(Path(path), dpi=120, metadata=_METADATA[Path(path).suffix.lower()])
