@@ -90,7 +90,7 @@ def test_any_batch_size_and_small_textures(device, kernel, batch_size, max_size,
 
 @pytest.mark.parametrize(
     ("half", "shape"),
-    [(Half.EMULATED, Shape(16, 24)), (Half.EMULATED, Shape(8, 24)), (Half.NONE, Shape(16, 16))],
+    [(Half.EMULATED, Shape(16, 24)), (Half.EMULATED, Shape(8, 24)), (Half.NONE, Shape(8, 16))],
 )
 def test_the_shapes_that_real_gpus_use(device, half, shape):
     scoring, rng = Scoring(), np.random.default_rng(4)
