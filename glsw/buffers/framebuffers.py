@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from glsw.buffers.device import opengl
 from glsw.buffers.memory import Arena
+from glsw.buffers.programs import FragmentProgram
 from glsw.errors import DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 # GPUs shade blocks of neighbouring texels together, so a narrow texture wastes most of each.
 _NARROWEST = 16
 _FRAGMENTS_PER_QUERY = 1 << 30  # a driver's counter may have 32 bits
+
+Viewport = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -59,20 +63,13 @@ class FramebufferRing:
     def __init__(
         self, arena: Arena, size: tuple[int, int], depth: int, attachments: int, dtype: str
     ) -> None:
-        import moderngl
-
         self._textures = [
             [arena.texture(size, 4, dtype) for _ in range(attachments)] for _ in range(depth)
         ]
-        self._framebuffers = []
-        for textures in self._textures:
-            try:
-                framebuffer = arena.device.context.framebuffer(textures)
-            except moderngl.Error as error:  # how some drivers say that memory ran out
-                raise DeviceMemoryError(f"{arena.device.name}: {error}.") from error
-            arena.callback(framebuffer.release)
-            self._framebuffers.append(framebuffer)
-        arena.callback(arena.device.idle_framebuffer.use)
+        self._framebuffers = [_framebuffer(arena, textures) for textures in self._textures]
+
+    def draw(self, program: FragmentProgram, number: int, viewport: Viewport) -> None:
+        program.draw(self.target(number), viewport)
 
     def target(self, number: int) -> "moderngl.Framebuffer":
         return self._framebuffers[number % len(self._framebuffers)]
@@ -85,6 +82,39 @@ class FramebufferRing:
             for texture in self._textures[(number - age) % depth]:
                 texture.use(unit)
                 unit += 1
+
+
+class CopyingRing(FramebufferRing):
+    """Copy-to-texture: every pass draws into one framebuffer, and is then copied to the ring."""
+
+    def __init__(
+        self, arena: Arena, size: tuple[int, int], depth: int, attachments: int, dtype: str
+    ) -> None:
+        super().__init__(arena, size, depth, attachments, dtype)
+        self._device = arena.device
+        textures = [arena.texture(size, 4, dtype) for _ in range(attachments)]
+        self._canvas = _framebuffer(arena, textures)
+
+    def draw(self, program: FragmentProgram, number: int, viewport: Viewport) -> None:
+        program.draw(self._canvas, viewport)
+        device, gl = self._device, opengl("1_0")
+        copy, first = opengl("1_1").glCopyTexSubImage2D, opengl("3_0").GL_COLOR_ATTACHMENT0
+        for attachment, texture in enumerate(self._textures[number % len(self._textures)]):
+            texture.use(device.context.default_texture_unit)  # one that no shader reads
+            device.call(gl.glReadBuffer, first + attachment)
+            device.call(copy, gl.GL_TEXTURE_2D, 0, *viewport[:2], *viewport)
+
+
+def _framebuffer(arena: Arena, textures: list["moderngl.Texture"]) -> "moderngl.Framebuffer":
+    import moderngl
+
+    try:
+        framebuffer = arena.device.context.framebuffer(textures)
+    except moderngl.Error as error:  # how some drivers say that memory ran out
+        raise DeviceMemoryError(f"{arena.device.name}: {error}.") from error
+    arena.callback(framebuffer.release)
+    arena.callback(arena.device.idle_framebuffer.use)
+    return framebuffer
 
 
 class FragmentCounter:

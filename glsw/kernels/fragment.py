@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.buffers.framebuffers import Fold, FragmentCounter, FramebufferRing, folded_texture
+from glsw.buffers.framebuffers import (
+    CopyingRing,
+    Fold,
+    FragmentCounter,
+    FramebufferRing,
+    folded_texture,
+)
 from glsw.buffers.memory import Arena, read
 from glsw.buffers.programs import FragmentProgram
 from glsw.host.batches import padded_codes, plan_batches
@@ -47,6 +53,7 @@ class FragmentKernel(ABC):
     name: str
     ceiling: int
     geometry: Geometry
+    render_to_texture = True  # False copies each pass instead: slower, and there to be measured
 
     def __init__(self, arena: Arena, program: FragmentProgram, costs: Costs, batch_size: int):
         self.device = arena.device
@@ -136,11 +143,13 @@ class _Sweep:
         geometry, max_size = kernel.geometry, kernel.device.max_texture_size
         rows = -(-len(query) // geometry.rows)
         # A long query leaves room for only some of a batch's subjects at a time.
-        column_bytes = rows * geometry.ring_depth * geometry.attachments * _TEXEL_BYTES
+        ring = FramebufferRing if kernel.render_to_texture else CopyingRing
+        framebuffers = geometry.ring_depth + (ring is CopyingRing)
+        column_bytes = rows * framebuffers * geometry.attachments * _TEXEL_BYTES
         affordable = min(workspace, _MOST_STATE_BYTES) // column_bytes
         width = max(1, min(widest, affordable, Fold.most_columns(rows, max_size)))
         self._fold = Fold.fitting(width, rows, max_size)
-        self._ring = FramebufferRing(
+        self._ring = ring(
             arena, self._fold.size, geometry.ring_depth, geometry.attachments, geometry.dtype
         )
         padded = np.pad(query, (0, rows * geometry.rows - len(query)), constant_values=PADDING)
@@ -196,4 +205,4 @@ class _Sweep:
         self._ring.bind_earlier(diagonal)
         kernel.program.set(diagonal=diagonal)
         kernel.counter.expect(width * (stop - start))
-        kernel.program.draw(self._ring.target(diagonal), (0, top + start, width, stop - start))
+        self._ring.draw(kernel.program, diagonal, (0, top + start, width, stop - start))
