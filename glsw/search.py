@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,6 +13,7 @@ import numpy as np
 from glsw.buffers.contexts import has_display
 from glsw.buffers.thread import DeviceThread, result_of
 from glsw.host.alphabets import check_letters
+from glsw.host.batches import groups_within
 from glsw.host.hits import Hit, QueryResult
 from glsw.host.options import DeviceOptions, HitLimits, QueryOptions
 from glsw.host.paths import Path
@@ -38,6 +39,7 @@ _LEAST_STREAMING_ROWS = 8192  # each batch sends the database to the device agai
 _MOST_BATCH_ROWS = 1 << 20
 _MOST_BATCH_HITS = 1 << 16
 _MOST_BATCH_SCORES = 1 << 24
+_MOST_ALIGNED_LETTERS = 1 << 26
 
 
 @dataclass
@@ -50,7 +52,6 @@ class Stats:
     padded_cells: int = 0
     seconds: float = 0.0  # scoring and selecting, once the database is on the device
     load_seconds: float = 0.0
-    alignment_seconds: float = 0.0
     submissions_ms: list[float] = field(default_factory=list)
 
 
@@ -66,7 +67,7 @@ class _Outcome:
     query: Query
     ranked: list[Ranked]
     all_scores: Indices | None
-    paths: Sequence[Path] | None = None
+    paths: dict[Ranked, Path] = field(default_factory=dict)
 
 
 class Search:
@@ -153,11 +154,8 @@ class Search:
 
     def _result(self, outcome: _Outcome, needs_alignments: bool) -> QueryResult:
         query, database = outcome.query, self.database
-        paths = outcome.paths
-        if paths is None and needs_alignments:
-            started = time.perf_counter()
-            paths = self._paths_from_cpu(outcome)
-            self.stats.alignment_seconds += time.perf_counter() - started
+        if needs_alignments:
+            self._align_the_rest(outcome)
         hits = [
             Hit(
                 query_id=query.id,
@@ -174,23 +172,20 @@ class Search:
                 query_codes=query.strands[ranked.strand],
                 subject_code_table=self._costs.codes,
                 scoring=self.scoring,
-                path=None if paths is None else paths[place],
+                path=outcome.paths.get(ranked),
             )
-            for place, ranked in enumerate(outcome.ranked)
+            for ranked in outcome.ranked
         ]
         return QueryResult(query.id, query.title, query.letters, hits, outcome.all_scores)
 
-    def _paths_from_cpu(self, outcome: _Outcome) -> list[Path]:
-        scoring = self.scoring
-        paths: dict[Ranked, Path] = {}
+    def _align_the_rest(self, outcome: _Outcome) -> None:
+        """On the CPU and the caller's thread, while the device scans the next batch."""
+        scheme = self.scoring.table, self.scoring.gap_first, self.scoring.gap_extend
         for strand, codes in outcome.query.strands.items():
-            hits = [hit for hit in outcome.ranked if hit.strand == strand]
-            subjects = [self._subject_codes(hit.subject) for hit in hits]
-            traced = trace_many(
-                codes, subjects, scoring.table, scoring.gap_first, scoring.gap_extend
-            )
-            paths.update(zip(hits, traced, strict=True))
-        return [paths[hit] for hit in outcome.ranked]
+            hits = [h for h in outcome.ranked if h.strand == strand and h not in outcome.paths]
+            if hits:
+                paths = trace_many(codes, [self._subject_codes(h.subject) for h in hits], *scheme)
+                outcome.paths.update(zip(hits, paths, strict=True))
 
     def _subject_codes(self, subject: int) -> Bytes:
         return self._costs.codes.take(self.database.residues(subject))
@@ -280,7 +275,21 @@ class Search:
         stats.seconds += seconds
         stats.cells += cells
         self._rows_per_second = rows / seconds
+        if request.alignments and scanner.engine.can_align:
+            self._align(scanner.engine, outcomes)
         return outcomes
+
+    def _align(self, engine: Engine, outcomes: list[_Outcome]) -> None:
+        hits = [(outcome, hit) for outcome in outcomes for hit in outcome.ranked]
+        subjects = np.array([hit.subject for _, hit in hits], np.int64)
+        for group in groups_within(self.database.lengths(subjects), _MOST_ALIGNED_LETTERS):
+            pairs = [
+                (outcome.query.strands[hit.strand], self._subject_codes(hit.subject))
+                for outcome, hit in hits[group]
+            ]
+            for (outcome, hit), path in zip(hits[group], engine.paths(pairs), strict=True):
+                if path is not None:
+                    outcome.paths[hit] = path
 
     def _release(self) -> None:
         for scanner in self._scanners.values():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from glsw.host.parts import Pieces
-from glsw.host.sequences import Bytes, Indices
+from glsw.host.sequences import Bytes, Indices, offsets_of
 
 
 def longest_first(lengths: Indices) -> Indices:
@@ -31,3 +31,13 @@ def padded_codes(pieces: Pieces, members: Indices, codes: Bytes, width: int, pad
     table = codes[letters]
     table[positions >= pieces.lengths[members, None]] = padding
     return table
+
+
+def groups_within(sizes: Indices, room: int) -> Iterator[slice]:
+    """Consecutive items whose sizes add up to at most `room`; one that is larger goes alone."""
+    totals = offsets_of(sizes)
+    start = 0
+    while start < len(sizes):
+        stop = max(start + 1, int(totals.searchsorted(totals[start] + room, side="right")) - 1)
+        yield slice(start, stop)
+        start = stop

@@ -1,16 +1,23 @@
 """A kernel, the device it runs on, and the scheduler that paces it."""
 
 import logging
-from functools import cached_property
-from pathlib import Path
+import pathlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
-from glsw.errors import ShaderError
+from glsw.errors import DeviceMemoryError, ShaderError
+from glsw.host.gotoh import best_scores
+from glsw.host.jobs import Job, Result
 from glsw.host.options import DEFAULT_BATCH_SIZE
+from glsw.host.paths import Path
 from glsw.host.scheduler import Scheduler
+from glsw.host.sequences import Indices
+from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel, core_count
-from glsw.kernels.pairs import PairKernel
+from glsw.kernels.pairs import Pair
 from glsw.kernels.protocol import Costs, Kernel
 from glsw.kernels.selection import open_kernel
 
@@ -26,7 +33,7 @@ class Engine:
         device: Device | None,
         costs: Costs,
         budget_ms: float,
-        kernel: str | Path = "auto",
+        kernel: str | pathlib.Path = "auto",
         batch_size: int = DEFAULT_BATCH_SIZE,
         memory_cap: int | None = None,
     ) -> None:
@@ -50,18 +57,35 @@ class Engine:
             memory = memory_cap or memory
         # Half is for jobs to work in, and as much again for the parts of the database that stay.
         self.workspace = memory // 2
+        self.can_align = self.kernel.name == "wavefront"
+        self._aligner: Aligner | None = None
         # Whether several queries together run much faster than each in turn.
         self.packs_queries = self.kernel.name == "wavefront" and not (device and device.is_software)
 
-    @cached_property
-    def pair_kernel(self) -> PairKernel | None:
-        """None where single pairs are left to the CPU."""
-        if self._arena is None or self.kernel.name != "wavefront":
+    def wide_scores(self, pairs: Sequence[Pair]) -> Indices:
+        """Exact scores of pairs that reached the kernel's ceiling."""
+        scores = self._on_device(lambda aligner: aligner.scores(pairs, self.workspace))
+        if scores is not None:
+            return scores
+        scheme = self.costs.table, self.costs.gap_first, self.costs.gap_extend
+        return np.concatenate([best_scores(q, subject[None], *scheme) for q, subject in pairs])
+
+    def paths(self, pairs: Sequence[Pair]) -> list[Path | None]:
+        """The alignments that the device can make; None for those that are left to the CPU."""
+        paths = self._on_device(lambda aligner: aligner.paths(pairs, self.workspace))
+        return paths or [None] * len(pairs)
+
+    def _on_device(self, job: Callable[[Aligner], Job[Result]]) -> Result | None:
+        if self._arena is None or not self.can_align:
             return None
         try:
-            return PairKernel(self._arena, self.costs)
+            self._aligner = self._aligner or Aligner(self._arena, self.costs)
+            return self.scheduler.run(job(self._aligner))
+        except DeviceMemoryError:
+            return None
         except ShaderError as error:
             _log.warning("%s; the CPU will do its work", error)
+            self.can_align = False
             return None
 
     def close(self) -> None:

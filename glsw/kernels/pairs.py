@@ -1,32 +1,38 @@
 """Exact scores and end points for a list of (query, subject) pairs, on OpenGL 4.3."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
+from glsw.host.batches import groups_within
 from glsw.host.jobs import WAIT, Job, Step
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import LETTERS, PADDING, Costs
+
+if TYPE_CHECKING:
+    import moderngl
 
 Pair = tuple[Bytes, Bytes]  # query and subject, as codes
 
 _LANE_ROWS = 8
 _BYTES_PER_LETTER = 12  # its code, and its share of the edges
 _BYTES_PER_BLOCK = 64
-_MOST_BYTES = 1 << 28
+_MOST_BYTES = 1 << 29
 
 
 class PairKernel:
-    def __init__(self, arena: Arena, costs: Costs) -> None:
+    def __init__(self, arena: Arena, costs: Costs, directions: bool) -> None:
+        self._directions = directions
         self._device = arena.device
         self._lanes, self._block_columns = (8, 1024) if self._device.is_software else (32, 512)
         self._block_rows = self._lanes * _LANE_ROWS
         defines = {"THREADS": self._lanes, "LETTERS": LETTERS, "PADDING": PADDING}
-        self._program = ComputeProgram(arena, "pairs.comp", defines)
+        self._program = ComputeProgram(arena, "pairs.comp", defines | {"DIRECTIONS": directions})
         self._program.set(gapFirst=costs.gap_first, gapExtend=costs.gap_extend)
         self._table = arena.upload(costs.table)
 
@@ -35,20 +41,36 @@ class PairKernel:
 
         Of equal cells, the one earliest in the subject wins, and then the earliest in the query.
         """
-        rows, columns = _shapes(pairs)
-        blocks = -(-rows // self._block_rows) * -(-columns // self._block_columns)
-        sizes = (rows + self._block_rows + columns) * _BYTES_PER_LETTER + blocks * _BYTES_PER_BLOCK
         cells = np.zeros((len(pairs), 3), np.int64)
-        for group in groups_within(sizes, self._room(workspace)):
-            with Arena(self._device) as arena:
-                cells[group] = yield from self._fill(arena, pairs[group])
+        for group in groups_within(self.sizes(pairs), self.room(workspace)):
+            cells[group] = yield from self.fill(pairs[group])
         return cells
 
-    def _room(self, workspace: int) -> int:
+    def room(self, workspace: int) -> int:
         return min(workspace // 4, _MOST_BYTES, self._device.max_storage_bytes)
 
-    def _fill(self, arena: Arena, pairs: Sequence[Pair]) -> Job[Indices]:
-        rows, columns = _shapes(pairs)
+    def sizes(self, pairs: Sequence[Pair]) -> Indices:
+        """The bytes that each pair takes on the device."""
+        rows, columns = shapes_of(pairs)
+        blocks = -(-rows // self._block_rows) * -(-columns // self._block_columns)
+        sizes = (rows + self._block_rows + columns) * _BYTES_PER_LETTER + blocks * _BYTES_PER_BLOCK
+        return sizes + 4 * self.direction_words(rows, columns) if self._directions else sizes
+
+    @staticmethod
+    def direction_words(rows: Indices, columns: Indices) -> Indices:
+        return -(-rows // _LANE_ROWS) * columns
+
+    def fill(
+        self, pairs: Sequence[Pair], directions: "moderngl.Buffer | None" = None
+    ) -> Job[Indices]:
+        """`best_cells` for pairs that fit at once. Their directions lie end to end."""
+        with Arena(self._device) as arena:
+            return (yield from self._fill(arena, pairs, [directions] if directions else []))
+
+    def _fill(
+        self, arena: Arena, pairs: Sequence[Pair], outputs: "list[moderngl.Buffer]"
+    ) -> Job[Indices]:
+        rows, columns = shapes_of(pairs)
         down, across = -(-rows // self._block_rows), -(-columns // self._block_columns)
         owners = np.repeat(np.arange(len(pairs)), down * across)
         numbers = np.arange(len(owners)) - offsets_of(down * across)[owners]
@@ -59,6 +81,7 @@ class PairKernel:
         widths = np.minimum(columns[owners] - left, self._block_columns)
         query_at = offsets_of(rows + columns)[owners]
         right_entries = self._lanes * (_LANE_ROWS + 1)
+        directions_at = offsets_of(self.direction_words(rows, columns))[owners]
         blocks = [
             query_at + top,
             rows[owners] - top,
@@ -66,6 +89,8 @@ class PairKernel:
             widths,
             offsets_of(columns)[owners] + left,
             (offsets_of(down)[owners] + strips) * right_entries,
+            directions_at + top // _LANE_ROWS * columns[owners] + left,
+            columns[owners],
         ]
         bests = arena.zeros(16 * len(owners))
         bind_storage(
@@ -75,12 +100,15 @@ class PairKernel:
             arena.zeros(8 * int(columns.sum())),
             arena.zeros(8 * int(down.sum()) * right_entries),
             bests,
+            *outputs,
         )
         steps = offsets_of(widths + self._lanes - 1)
         cells = steps * self._block_rows
         for start, stop in pairwise(offsets_of(np.bincount(strips + stretches)).tolist()):
             run = partial(_run_from, self._program, start)
-            yield Step("pairs", run, stop - start, cells[start : stop + 1])
+            yield Step(
+                "directions" if outputs else "ends", run, stop - start, cells[start : stop + 1]
+            )
         yield WAIT
         results = read(self._device, bests, np.int32, 4 * len(owners)).reshape(-1, 4)
         self._device.require_finished(int(results[:, 3].sum(dtype=np.int64)), int(steps[-1]))
@@ -94,17 +122,7 @@ def first_best(cells: Indices, owners: Indices) -> Indices:
     return cells[order[offsets_of(np.bincount(owners))[:-1]]]
 
 
-def groups_within(sizes: Indices, room: int) -> Iterator[slice]:
-    """Consecutive items whose sizes add up to at most `room`; one that is larger goes alone."""
-    totals = offsets_of(sizes)
-    start = 0
-    while start < len(sizes):
-        stop = max(start + 1, int(totals.searchsorted(totals[start] + room, side="right")) - 1)
-        yield slice(start, stop)
-        start = stop
-
-
-def _shapes(pairs: Sequence[Pair]) -> tuple[Indices, Indices]:
+def shapes_of(pairs: Sequence[Pair]) -> tuple[Indices, Indices]:
     lengths = np.array([(len(query), len(subject)) for query, subject in pairs], np.int64)
     return lengths.reshape(-1, 2)[:, 0], lengths.reshape(-1, 2)[:, 1]
 

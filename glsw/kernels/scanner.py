@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glsw.errors import DeviceMemoryError
-from glsw.host.gotoh import best_scores
 from glsw.host.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts, reach_of
 from glsw.host.scores import Found, Wanted
-from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.host.sequences import Bytes, SequenceSet
 from glsw.kernels.engine import Engine
 from glsw.kernels.protocol import Resident
 
@@ -133,14 +132,5 @@ class Scanner:
         for first in range(0, len(overflows), _RESCORED_AT_ONCE):
             some = overflows[first : first + _RESCORED_AT_ONCE]
             pairs = [(q, codes.take(pieces.residues(each.indices[at]))) for q, each, at in some]
-            for (_, each, place), score in zip(some, self._wide_scores(pairs), strict=True):
+            for (_, each, place), score in zip(some, self.engine.wide_scores(pairs), strict=True):
                 each.scores[place] = score
-
-    def _wide_scores(self, pairs: list[tuple[Bytes, Bytes]]) -> Indices:
-        engine, costs = self.engine, self.engine.costs
-        if engine.pair_kernel:
-            return engine.scheduler.run(engine.pair_kernel.best_cells(pairs, engine.workspace))[
-                :, 0
-            ]
-        gaps = costs.gap_first, costs.gap_extend
-        return np.concatenate([best_scores(q, s[None], costs.table, *gaps) for q, s in pairs])

@@ -193,7 +193,9 @@ class _ResidentTracks:
         codes, lane_notes = lay_queries(queries, shape.lanes, shape.rows, PADDING)
         strip_count = len(codes)
         carry_bytes = (2 * shape.rows + 1) * shape.lanes * variant.tracks * variant.pair_bytes
-        edges = kernel.scratch(self._word_count * 4 * variant.pair_bytes if strip_count > 1 else 0)
+        edge_bytes = 4 * variant.pair_bytes
+        edges = kernel.scratch(edge_bytes * (self._word_count if strip_count > 1 else 1))
+        edges.write(bytes(edge_bytes))
         with Arena(kernel.device) as arena:
             scores = arena.zeros(4 * len(queries) * self._slot_count)
             progress = arena.zeros(4)

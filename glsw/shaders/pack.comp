@@ -33,5 +33,5 @@ void main() {
     bool isLast = position + 1u == firstWords[bundle + 1u];
     words[at] = codeAt(first, column) | codeAt(second, column) << 8
               | codeAt(first, column + 1u) << 16 | codeAt(second, column + 1u) << 24
-              | uint(isLast) << 31;
+              | uint(isLast) << 7;
 }

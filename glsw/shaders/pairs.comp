@@ -3,16 +3,15 @@
 // A work group computes one block: THREADS x 8 rows, by a range of columns. A lane keeps 8 rows and
 // runs one column behind the lane above. Blocks leave their right and bottom edges in memory, which
 // starts as zeros; the blocks of one anti-diagonal run together.
-#pragma optionNV(unroll all)
 #define SHUFFLE 0
 #include "compute.glsl"
 #include "exchange.glsl"
-
-#define ROWS 8
+#include "directions.glsl"
 
 struct Block {
     uint queryAt, rowCount, subjectAt, columnCount;
     uint bottomAt, rightAt;
+    uint directionsAt, directionsPerLane;
 };
 
 layout(std430, binding = 0) readonly buffer Letters { uint letters[]; };
@@ -21,6 +20,9 @@ layout(std430, binding = 2) readonly buffer Blocks { Block blocks[]; };
 layout(std430, binding = 3) buffer Bottom { ivec2 bottom[]; };  // H, F
 layout(std430, binding = 4) buffer Right { ivec2 right[]; };    // H, E; then the lane's corner
 layout(std430, binding = 5) writeonly buffer Bests { ivec4 bests[]; };  // score, column, row, steps
+#if DIRECTIONS
+layout(std430, binding = 6) writeonly buffer Directions { uint directions[]; };
+#endif
 
 uniform int gapFirst, gapExtend;
 
@@ -61,15 +63,25 @@ void main() {
             }
             int diagonalH = corner, h = above.x, f = above.y, key = 0;
             corner = h;
+            uint bits = 0u;
             for (int r = 0; r < ROWS; r++) {
                 int matched = diagonalH + substitutions[tableRow[r] + letter];
-                E[r] = max(E[r] - gapExtend, H[r] - gapFirst);
-                f = max(f - gapExtend, h - gapFirst);
+                int openedE = H[r] - gapFirst, openedF = h - gapFirst;
+                E[r] = max(E[r] - gapExtend, openedE);
+                f = max(f - gapExtend, openedF);
                 h = max(max(max(matched, 0), E[r]), f);
+                uint move = h == matched ? PAIR : h == E[r] ? GAP_IN_QUERY : GAP_IN_SUBJECT;
+                bits |= ((h == 0 ? STOP : move) | (E[r] == openedE ? OPENS_GAP_IN_QUERY : 0u)
+                         | (f == openedF ? OPENS_GAP_IN_SUBJECT : 0u)) << (r * DIRECTION_BITS);
                 diagonalH = H[r];
                 H[r] = h;
                 key = max(key, h * ROWS + (ROWS - 1 - r));
             }
+#if DIRECTIONS
+            if (lane * ROWS < block.rowCount) {
+                directions[block.directionsAt + lane * block.directionsPerLane + column] = bits;
+            }
+#endif
             if (key > (bestKey | (ROWS - 1))) {
                 bestKey = key;
                 bestColumn = int(column);

@@ -121,21 +121,23 @@ void main() {
     uint start = track * wordsPerTrack + segment.firstWord;
     uint at = start - lane;
     uint nextWord = words[at];
-    Edge handed = NO_EDGE, fromStrip = NO_EDGE;
-    if (readsEdge) fromStrip = edges[at];
+    // The other lanes keep reading edge 0, which is zeros: a load in a branch cannot run ahead.
+    uint edgeStride = uint(readsEdge), edgeAt = at * edgeStride;
+    Edge handed = edges[0], fromStrip = edges[edgeAt];
 
     for (uint stepsLeft = segment.wordCount + (LANES - 1); stepsLeft > 0u; stepsLeft--, at++) {
         uint word = nextWord;
         nextWord = words[at + 1u];
         if (!followsLane) handed = fromStrip;
-        if (readsEdge) fromStrip = edges[at + 1u];
+        edgeAt += edgeStride;
+        fromStrip = edges[edgeAt];
         if (at - start < segment.wordCount) {
             Pair h0 = H0(handed), f0 = F0(handed), h1 = H1(handed), f1 = F1(handed);
-            column(word & 255u, (word >> 8) & 255u, lane, h0, f0);
-            column((word >> 16) & 255u, (word >> 24) & 127u, lane, h1, f1);
+            column(word & 127u, bitfieldExtract(word, 8, 8), lane, h0, f0);
+            column(bitfieldExtract(word, 16, 8), word >> 24, lane, h1, f1);
             handed = edgeOf(h0, f0, h1, f1);
             if (writesEdge) edges[at] = handed;
-            if (int(word) < 0) {  // the last word of these subjects
+            if ((word & 128u) != 0u) {  // the last word of these subjects
                 report(scoreAt);
                 scoreAt += 2 * TRACKS;
                 startSubjects();

@@ -31,7 +31,6 @@ Pair matched(Pair corner, uvec4 first, uvec4 second, int row) {
 #define raised(best, score) max(abs(best), score)
 
 struct Edge { uvec4 both; };
-#define NO_EDGE Edge(uvec4(0u))
 #define edgeOf(h0, f0, h1, f1) Edge(uvec4(stored(h0), stored(f0), stored(h1), stored(f1)))
 #define H0(edge) pairOf(edge.both.x)
 #define F0(edge) pairOf(edge.both.y)
@@ -55,7 +54,6 @@ Pair matched(Pair corner, uvec4 first, uvec4 second, int row) {
 #define raised(best, score) max(best, score)
 
 struct Edge { uvec4 first, second; };
-#define NO_EDGE Edge(uvec4(0u), uvec4(0u))
 #define edgeOf(h0, f0, h1, f1) Edge(uvec4(h0, f0), uvec4(h1, f1))
 #define H0(edge) ivec2(edge.first.xy)
 #define F0(edge) ivec2(edge.first.zw)
