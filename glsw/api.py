@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.buffers.thread import DeviceThread
-from glsw.errors import InputError, OptionError
+from glsw.errors import DeviceError, InputError, OptionError
 from glsw.host.alphabets import DNA, choose_alphabet, guess_alphabet
-from glsw.host.hits import Hit
+from glsw.host.hits import Hit, QueryResult
 from glsw.host.options import (
     DEFAULT_BATCH_SIZE,
     DeviceOptions,
@@ -20,6 +20,7 @@ from glsw.host.options import (
     parse_memory,
 )
 from glsw.host.reading import as_sequences
+from glsw.host.scheduler import CancelledError
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
 from glsw.search import Request, Search
@@ -88,7 +89,7 @@ class Searcher:
     def scores(self, query: Any) -> NDArray[np.int64]:
         """One query's score against each subject, in database order."""
         request = Request(HitLimits(top=1), all_scores=1)
-        (result,) = self._search.results(self._single(query), request)
+        (result,) = self._results(self._single(query), request)
         assert result.all_scores is not None
         return np.asarray(result.all_scores, np.int64)
 
@@ -103,7 +104,7 @@ class Searcher:
     ) -> list[Hit]:
         """One query's hits, best first. A hit works out its alignment when first asked for it."""
         request = Request(HitLimits(top, ties, evalue, min_score))
-        (result,) = self._search.results(self._single(query), request)
+        (result,) = self._results(self._single(query), request)
         return result.hits
 
     def search_many(
@@ -121,15 +122,17 @@ class Searcher:
         With `alignments`, all hits are aligned together, on the GPU where it can do so.
         """
         request = Request(HitLimits(top, ties, evalue, min_score), alignments)
-        return self._hit_lists(self._queries(queries), request)
+        return (result.hits for result in self._results(self._queries(queries), request))
 
     def close(self) -> None:
         """Free the GPU. Hits stay usable."""
         self._close()
 
-    def _hit_lists(self, queries: SequenceSet, request: Request) -> Iterator[list[Hit]]:
-        for result in self._search.results(queries, request):
-            yield result.hits
+    def _results(self, queries: SequenceSet, request: Request) -> Iterator[QueryResult]:
+        try:
+            yield from self._search.results(queries, request)
+        except CancelledError:
+            raise DeviceError("this Searcher was closed during a search. Open another.") from None
 
     def _queries(self, source: Any) -> SequenceSet:
         queries = as_sequences(source, "query")

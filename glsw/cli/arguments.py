@@ -2,7 +2,8 @@
 
 import argparse
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NoReturn, TypeAlias
 
 from glsw.errors import OptionError
@@ -17,15 +18,31 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when a similar option is added.
         super().__init__(allow_abbrev=False, **settings)
+        self.foreign_options: Mapping[str, str] = {}  # another tool's name, and what to do instead
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str] | None = None, namespace: Any = None
     ) -> tuple[argparse.Namespace, list[str]]:
+        self._refuse_foreign_options(args or ())
         namespace, unknown = super().parse_known_args(args, namespace)
+        if unknown and not unknown[0].startswith("-"):
+            self.error(f"extra argument {unknown[0]!r}. Put quotes around a value that has spaces")
         if unknown:
             name = unknown[0].split("=")[0]
             self.error(f"unknown argument {name!r}{hint(name, list(self._option_string_actions))}")
         return namespace, unknown
+
+    def _refuse_foreign_options(self, words: Sequence[str]) -> None:
+        """argparse would read BLAST's -outfmt as -o with a file named "utfmt"."""
+        known = self._option_string_actions
+        for word in takewhile(lambda word: word != "--", words):
+            option = word.split("=")[0]
+            if option in known or not option.startswith("-"):
+                continue
+            name = option.lstrip("-")
+            ours = f"--{name.replace('_', '-')}"
+            if advice := f"Use {ours}" if ours in known else self.foreign_options.get(name):
+                self.error(f"there is no option {option}. {advice}")
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}. See `{self.prog} --help`.")

@@ -30,16 +30,32 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("glsw")
 
+_BLAST_OPTIONS = {
+    **dict.fromkeys(("query", "db", "subject"), "Name the files in order: glsw compare QUERY DB"),
+    **dict.fromkeys(("max_target_seqs", "num_alignments", "num_descriptions"), "Use --top"),
+    **dict.fromkeys(("seg", "dust"), "Use --mask low-complexity, or leave it out for no masking"),
+    **dict.fromkeys(
+        ("num_threads", "word_size", "task", "comp_based_stats", "max_hsps"), "Leave it out"
+    ),
+    "out": "Use -o",
+    "gapopen": "Use --gap-open",
+    "gapextend": "Use --gap-extend",
+    "reward": "Use --match",
+    "penalty": "Use --mismatch",
+    "lcase_masking": "Use --mask lowercase",
+}
+
 
 def register(commands: Commands) -> None:
     summary = "find each query's optimal local alignments in a database"
     parser = commands.add_parser("compare", help=summary, description=summary)
     parser.set_defaults(run=run)
+    parser.foreign_options = _BLAST_OPTIONS
     parser.add_argument("query", metavar="QUERY", help="a sequence file, or - for stdin")
     parser.add_argument("database", metavar="DB", help="a sequence file, or a made database")
 
     add = parser.add_argument_group("scoring").add_argument
-    add("--alphabet", choices=("auto", "protein", "dna"), default="auto")
+    add("--alphabet", type=str.lower, choices=("auto", "protein", "dna"), default="auto")
     add("--matrix", metavar="NAME|FILE", help="BLOSUM45/50/62/80/90, PAM30/70/250, Gonnet or "
         "identity (BLOSUM62)")  # fmt: skip
     add("--match", type=int, metavar="N", help="for DNA (2)")

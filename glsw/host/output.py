@@ -36,6 +36,10 @@ def replacing(path: str | os.PathLike[str], keep_partial: bool = False) -> Itera
     With `keep_partial`, what was written before Ctrl-C is saved as `path`.partial.
     """
     name = os.fspath(path)
+    if not name:
+        raise OptionError("an output file's name is empty. Give a name, or drop the option.")
+    if os.path.isdir(name) or not os.path.basename(name):
+        raise OptionError(f"{name}: is a folder. Give a file's name.")
     if os.path.exists(name) and not os.path.isfile(name):  # a pipe or a device, say
         with _open(name, "wb", name) as stream:
             yield stream
