@@ -1,0 +1,82 @@
+"""The examples in the documentation run, and the references are complete."""
+
+import doctest
+import re
+import shlex
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import glsw
+from glsw import api
+from glsw.cli.main import main
+from glsw.search import Stats
+
+ROOT = Path(__file__).parents[1]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "primers.fa").write_text(">primer\nGATTACAGGCTTAACGTC\n")
+    (tmp_path / "genome.fa").write_text(">genome\nTTTTGACGTTAAGCCTGTAATCTTTT\n")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_docstring_examples():
+    failed, attempted = doctest.testmod(api)
+    assert failed == 0 < attempted
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples(page):
+    names = {}
+    for block in blocks(page, "(?:python|pycon)"):
+        if block.startswith(">>>"):
+            test = doctest.DocTestParser().get_doctest(block, names, page, page, 0)
+            runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+            assert runner.run(test, clear_globs=False).failed == 0
+            names = test.globs
+        else:
+            exec(block, names)
+    assert "glsw" in names or page == "README.md"
+
+
+@pytest.mark.parametrize("page", ["docs/guide.md", "docs/from-blast.md"])
+def test_commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("glsw ")]
+    assert commands
+    for command in commands:
+        assert main(command[1:]) == 0, command
+
+
+def test_the_command_reference_names_every_option_and_stats_field(capsys):
+    main(["compare", "--help"])
+    options = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
+    page = text_of("docs/commands.md")
+    assert options - set(re.findall(r"--[a-z-]+", page)) == set()
+    assert [field.name for field in fields(Stats) if f"`{field.name}`" not in page] == []
+
+
+def test_the_python_reference_names_everything_public():
+    names = {*glsw.__all__, *dir(glsw.Searcher), *dir(glsw.Hit), *glsw.Hit.__annotations__}
+    words = set(re.findall(r"\w+", text_of("docs/python.md")))
+    assert {name for name in names if not name.startswith("_")} - words == set()
+
+
+def test_links_lead_to_files():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
