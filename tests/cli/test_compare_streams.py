@@ -1,0 +1,124 @@
+"""Files, pipes and terminals."""
+
+import gzip
+import io
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+BEST = ("--top", "1", "--outfmt", "6 score", "--device", "cpu")
+BEST_SCORES = "2407\n1112\n434\n"
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and terminals")
+
+
+def test_an_output_file_holds_what_stdout_would(compare):
+    Path("hits").write_text("earlier")
+    assert compare(*BEST, "-o", "hits").out == ""
+    assert Path("hits").read_bytes() == BEST_SCORES.encode()
+    assert sorted(os.listdir()) == ["db.fa", "hits", "query.fa"]
+
+
+def test_the_summary_goes_to_stderr_unless_quiet(compare):
+    summary = r"glsw: CPU, \d+ cores?, cpu kernel: 13,911,994 cells in [\d.]+ s, [\d.,]+ GCUPS\n"
+    assert re.fullmatch(summary, compare(*BEST).err)
+    assert compare(*BEST, "--quiet") == (0, BEST_SCORES, "")
+
+
+def test_no_hits_is_a_success(compare):
+    assert compare(*BEST, "--min-score", "9999", "-q") == (0, "", "")
+
+
+def test_stats(compare, device):
+    assert compare("--stats", "stats.json", "--kernel", "tiled").code == 0
+    stats = json.loads(Path("stats.json").read_text())
+    assert (stats["device"], stats["kernel"]) == (device.name, "tiled")
+    assert stats["padded_cells"] >= stats["cells"] == 982 * 14_167
+    assert min(stats["seconds"], *stats["submissions_ms"]) > 0
+
+
+def test_stats_count_both_strands(search):
+    search("GATTACAGGC", ["TTGCCTGTAATCTT"], "score", "--stats", "stats.json")
+    assert json.loads(Path("stats.json").read_text())["cells"] == 2 * 10 * 14
+
+
+def test_a_plot_leaves_the_hits_unchanged(compare):
+    assert compare(*BEST, "--plot", "hits.svg").out == BEST_SCORES
+    assert "<svg" in Path("hits.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "files"), [("query.fa", ("-", "db.fa")), ("db.fa", ("query.fa", "-"))]
+)
+def test_either_file_may_be_compressed_standard_input(glsw, monkeypatch, name, files):
+    packed = gzip.compress(Path(name).read_bytes())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
+    assert glsw("compare", *files, *BEST).out == BEST_SCORES
+
+
+def test_a_bare_sequence_through_a_real_pipe(spawn):
+    process = spawn("compare", "-", "db.fa", *BEST, "-q", stdin=subprocess.PIPE)
+    assert process.communicate("MGKEKTHINIVVIGHVDSGKSTTTGH\n") == ("137\n", "")
+
+
+@posix_only
+def test_a_closed_pipe_is_silent(spawn):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = spawn("compare", "query.fa", "db.fa", *BEST, stdout=writer)
+    os.close(writer)
+    assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+@pytest.fixture
+def terminal():
+    """The program's end, and the screen's."""
+    import termios
+
+    screen, program = os.openpty()
+    if hasattr(termios, "tcsetwinsize"):
+        termios.tcsetwinsize(program, (24, 80))
+    yield program, screen
+    os.close(screen)
+
+
+def read_until(screen, text):
+    shown = b""
+    with suppress(OSError):  # Linux's way to say that the program has gone
+        while text not in shown and (piece := os.read(screen, 4096)):
+            shown += piece
+    return shown
+
+
+@posix_only
+def test_a_terminal_shows_progress_and_ctrl_c_stops_the_search(spawn, terminal):
+    program, screen = terminal
+    for name in ("query.fa", "db.fa"):
+        Path(name).write_text(Path(name).read_text() * 100)
+    # A process in the background would otherwise inherit an ignored SIGINT.
+    process = spawn(
+        *("compare", "query.fa", "db.fa", *BEST),
+        stderr=program,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    os.close(program)
+    assert re.search(rb"\d+% \|.*\| [\d:]+ gone", read_until(screen, b" left"))
+    process.send_signal(signal.SIGINT)
+    assert read_until(screen, b"interrupted\r\n").endswith(b"\r\x1b[Kglsw: interrupted\r\n")
+    assert process.wait() == 130
+
+
+@posix_only
+def test_a_quiet_terminal_shows_nothing(spawn, terminal):
+    program, screen = terminal
+    process = spawn("compare", "query.fa", "db.fa", "--kernel", "diagonal", "-q", stderr=program)
+    os.close(program)
+    assert "2407" in process.stdout.read()
+    assert read_until(screen, b"\n") == b""
