@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from glsw.cli import compare, devices
+from glsw.cli import compare, devices, test, thesis
 from glsw.cli.arguments import Parser
 from glsw.cli.console import reporting, say
 from glsw.errors import GlswError, OptionError
@@ -13,9 +13,15 @@ from glsw.version import __version__
 
 FAILURE, USAGE, INTERRUPTED = 1, 2, 130
 
-_COMMANDS = (compare, devices)
+_COMMANDS = (compare, test, devices)
 # The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
 _SWITCH_SECONDS = 0.0005
+_CURES: dict[int | None, str] = {
+    errno.ENOSPC: " Free some space, or write elsewhere.",
+    errno.ENOENT: " Check the name, or create its folder first.",
+    errno.EACCES: " Check its permissions, or write elsewhere.",
+    errno.EROFS: " Write elsewhere.",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("out of memory. Close other programs, or split the input.")
         return FAILURE
     except OSError as error:
-        cure = " Free some space, or write elsewhere." if error.errno == errno.ENOSPC else ""
+        cure = _CURES.get(error.errno, "")
         say(f"{error.filename or 'standard output'}: {error.strerror or error}.{cure}")
         _discard_stdout()
         return FAILURE
@@ -45,7 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: list[str]) -> int:
     parser = Parser(
-        prog="glsw", description="Exact Smith-Waterman search on any GPU with OpenGL 3.3 or later."
+        prog="glsw",
+        description="Exact Smith-Waterman search on any GPU with OpenGL 3.3 or later.",
+        epilog=thesis.EPILOG,
     )
     parser.add_argument("--version", action="version", version=f"glsw {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -54,7 +62,7 @@ def _run(argv: list[str]) -> int:
     if not argv:
         parser.print_help(sys.stderr)
         return USAGE
-    arguments = parser.parse_args(argv)
+    arguments = thesis.parse(parser, commands, argv)
     with reporting(quiet=getattr(arguments, "quiet", False)):
         arguments.run(arguments)
     sys.stdout.flush()

@@ -1,0 +1,99 @@
+"""The thesis's spellings of the commands: `-t ...`, and `-c f1=... f2=...`."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from glsw.benchmark.words import Word, described, kernel_or_shader, read_words
+from glsw.cli import compare
+from glsw.cli.arguments import Commands, Parser
+from glsw.errors import OptionError
+from glsw.host.options import KERNELS, DeviceOptions
+
+EPILOG = "The thesis's spellings work too: glsw -t ref=255 comp=255, glsw -c f1=QUERY f2=DB."
+
+_QUERY, _DATABASE = "testRefSeq.txt", "testCompSeq.txt"
+_COMPARE_WORDS = (
+    Word(("f1", "file1"), "FILE", f"the queries ({_QUERY})"),
+    Word(("f2", "file2"), "FILE", f"the database ({_DATABASE})"),
+    Word(("fp",), "NAME|FILE", f"{', '.join(KERNELS)}, cpu, or a shader file"),
+    Word(("blosum",), "NAME|FILE", "substitution matrix (BLOSUM62)"),
+    Word(("rtt",), "", "render straight to a texture (the default)"),
+    Word(("nortt",), "", "render to one framebuffer, and copy each pass"),
+    Word(("defaults",), "", "changes nothing: defaults always apply"),
+)
+
+
+def parse(parser: Parser, commands: Commands, argv: Sequence[str]) -> argparse.Namespace:
+    """Any command line, in either spelling."""
+    mode, *rest = argv
+    if mode in ("-t", "--test", "test"):
+        words, options = _split(commands.choices["test"], rest)
+        return parser.parse_args(["test", *options, *words])
+    if mode in ("-c", "--compare"):
+        return _parse_compare(parser, *_split(commands.choices["compare"], rest))
+    return parser.parse_args(argv)
+
+
+def _split(parser: Parser, argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Thesis words, and dashed options with their values. argparse cannot take the two mixed."""
+    words: list[str] = []
+    options: list[str] = []
+    is_value = False
+    for text in argv:
+        (options if is_value or text.startswith("-") else words).append(text)
+        action = parser._option_string_actions.get(text)
+        is_value = text.startswith("-") and "=" not in text and not (action and action.nargs == 0)
+    return words, options
+
+
+def _parse_compare(parser: Parser, words: list[str], options: list[str]) -> argparse.Namespace:
+    if {"-h", "--help"} & set(options):
+        print(f"usage: glsw -c [ARGUMENT ...]\n\n{described(_COMPARE_WORDS)}\n")
+        print("The options of `glsw compare --help` can be added.")
+        parser.exit()
+    given = read_words(words, _COMPARE_WORDS, "glsw -c")
+    for name, default in (("f1", _QUERY), ("f2", _DATABASE)):
+        if name not in given and not os.path.exists(default):
+            raise OptionError(f"{name} is not given, and there is no {default}. Add {name}=FILE.")
+    if "blosum" in given:
+        options = [f"--matrix={given['blosum']}", *options]
+    files = given.get("f1", _QUERY), given.get("f2", _DATABASE)
+    arguments = parser.parse_args(["compare", *options, "--", *files])
+    if "fp" in given:
+        kernel = kernel_or_shader(given["fp"], ("auto", *KERNELS, "cpu"))
+        setattr(arguments, "device" if kernel == "cpu" else "kernel", kernel)
+    if "nortt" in given:
+        if arguments.kernel == "wavefront" or arguments.device == "cpu":
+            raise OptionError("nortt needs a kernel that draws. Give fp=diagonal or fp=tiled.")
+        arguments.kernel = "tiled" if arguments.kernel == "auto" else arguments.kernel
+    arguments.run = partial(_compare, render_to_texture="nortt" not in given)
+    return arguments
+
+
+def _compare(arguments: argparse.Namespace, render_to_texture: bool) -> None:
+    from glsw.kernels.fragment import FragmentKernel
+
+    if isinstance(arguments.kernel, Path):
+        _try_shader(arguments.kernel, DeviceOptions(arguments.device))
+    # A search has no use for this option, so it is set on the kernels' class for this one run.
+    FragmentKernel.render_to_texture = render_to_texture
+    try:
+        compare.run(arguments)
+    finally:
+        FragmentKernel.render_to_texture = True
+
+
+def _try_shader(shader: Path, options: DeviceOptions) -> None:
+    """A search checks no scores, so a user's shader must first pass the benchmark's trial."""
+    from glsw.benchmark.checks import Checker
+    from glsw.benchmark.contenders import open_contenders
+    from glsw.benchmark.workloads import Workloads
+    from glsw.host.scoring import Scoring
+    from glsw.kernels.protocol import Costs
+
+    scoring = Scoring()
+    with open_contenders([shader], Costs.of(scoring), options, True) as (contender,):
+        Checker(contender).check_trial(Workloads(scoring.alphabet, random=True))
