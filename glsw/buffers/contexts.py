@@ -1,5 +1,6 @@
 """Finding OpenGL: headless EGL, the system's native context, or a hidden GLFW window."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -14,6 +15,7 @@ from glsw.errors import DeviceError
 
 _ROUTE_VARIABLE = "GLSW_CONTEXT"
 _MOST_EGL_DEVICES = 64
+_EGL_PLATFORM_DEVICE = 0x313F
 
 
 def no_device_error(failures: list[str]) -> DeviceError:
@@ -62,8 +64,6 @@ def each_device(failures: list[str]) -> Generator[Device, None, None]:
             try:
                 device = _newest(opener)
             except Exception as error:  # noqa: BLE001 - moderngl and glfw raise plain Exception
-                if "requested device index" in str(error):
-                    break
                 failure = f"{route}: {' '.join(str(error).split())}"
                 if failure not in failures:
                     failures.append(failure)
@@ -109,8 +109,29 @@ def _standalone(route: str, version: int, **settings: Any) -> Device:
 def _egl_openers() -> Iterator[Callable[[int], Device]]:
     # Naming the libraries spares two runs of ldconfig, and works where that is missing.
     libraries: dict[str, Any] = {"libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
-    for index in range(_MOST_EGL_DEVICES):
+    for index in _started_egl_devices():
         yield partial(_standalone, "egl", backend="egl", device_index=index, **libraries)
+
+
+def _started_egl_devices() -> Iterator[int]:
+    """Start each device's driver through ctypes, which frees the GIL; moderngl would hold it."""
+    pointer = ctypes.c_void_p
+    devices, count = (pointer * _MOST_EGL_DEVICES)(), ctypes.c_int()
+    with suppress(OSError):
+        egl = ctypes.CDLL("libEGL.so.1")
+        egl.eglGetProcAddress.restype = pointer
+        query = egl.eglGetProcAddress(b"eglQueryDevicesEXT")
+        display_of = egl.eglGetProcAddress(b"eglGetPlatformDisplayEXT")
+        if query and display_of:
+            query = ctypes.CFUNCTYPE(ctypes.c_uint, ctypes.c_int, pointer, pointer)(query)
+            display_of = ctypes.CFUNCTYPE(pointer, ctypes.c_uint, pointer, pointer)(display_of)
+            query(len(devices), devices, ctypes.byref(count))
+    for index in range(count.value):
+        display = display_of(_EGL_PLATFORM_DEVICE, devices[index], None)
+        egl.eglInitialize(pointer(display), None, None)
+        yield index
+    if count.value == 0:
+        yield 0  # let moderngl say what is missing
 
 
 def _hidden_window(version: int) -> Device:

@@ -1,5 +1,6 @@
 """Buffers and textures that are counted against the memory cap and released together."""
 
+import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -63,10 +64,7 @@ class Arena:
     def zeros(self, size: int) -> "moderngl.Buffer":
         """Cleared on the device; needs OpenGL 4.3."""
         buffer = self.buffer(size)
-        gl, gl3 = opengl("4_3"), opengl("3_0")
-        buffer.bind_to_storage_buffer(0)
-        layout = (gl3.GL_R32UI, gl3.GL_RED_INTEGER, opengl("1_0").GL_UNSIGNED_INT)
-        self.device.call(gl.glClearBufferData, gl.GL_SHADER_STORAGE_BUFFER, *layout, None)
+        clear(self.device, buffer, buffer.size)
         return buffer
 
     def texture(
@@ -101,17 +99,23 @@ def read(
     device: Device, buffer: "moderngl.Buffer", dtype: type[Scalar], count: int, offset: int = 0
 ) -> NDArray[Scalar]:
     """`count` values, from byte `offset` on."""
-    import moderngl
-
-    values = np.empty(count, dtype)
-    if count:
-        try:
-            buffer.read_into(values.data, values.nbytes, offset)
-        except moderngl.Error as error:
-            device.check()
-            raise DeviceError(f"{device.name} returned no results ({error}).") from error
+    values = np.zeros(count, dtype)
+    # moderngl would map the buffer, which makes drivers move it out of video memory.
+    gl = opengl("1_5")
+    device.call(gl.glBindBuffer, gl.GL_ARRAY_BUFFER, buffer.glo)
+    pointer = ctypes.c_void_p(values.ctypes.data)
+    device.call(gl.glGetBufferSubData, gl.GL_ARRAY_BUFFER, offset, values.nbytes, pointer)
     device.check()
     return values
+
+
+def clear(device: Device, buffer: "moderngl.Buffer", size: int) -> None:
+    """Zero the first `size` bytes, on the device; needs OpenGL 4.3."""
+    gl, gl3 = opengl("1_5"), opengl("3_0")
+    device.call(gl.glBindBuffer, gl.GL_ARRAY_BUFFER, buffer.glo)
+    layout = gl3.GL_RED_INTEGER, opengl("1_0").GL_UNSIGNED_INT
+    function = opengl("4_3").glClearBufferSubData
+    device.call(function, gl.GL_ARRAY_BUFFER, gl3.GL_R32UI, 0, size, *layout, None)
 
 
 def bind_storage(*buffers: "moderngl.Buffer") -> None:

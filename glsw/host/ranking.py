@@ -9,8 +9,10 @@ import numpy as np
 
 from glsw.host.options import HitLimits
 from glsw.host.scores import Found, Wanted
-from glsw.host.sequences import SequenceSet
+from glsw.host.sequences import Indices, SequenceSet
 from glsw.host.statistics import SearchSpace, Statistics
+
+_FIRST_LOOK = 4  # E-values are slow, so they are worked out for a few times `top` first
 
 
 class Ranked(NamedTuple):
@@ -43,12 +45,9 @@ class Ranking:
             [Found(f.indices, 2 * f.scores + (strand == "+")) for strand, f in by_strand.items()]
         )
         scores = keys >> 1
-        kept = np.flatnonzero(scores >= self.wanted(query_length).floor)
-        if statistics is not None and not math.isinf(limits.evalue):
-            lengths = self.database.lengths(subjects[kept])
-            evalues = statistics.evalues(scores[kept], query_length, lengths, self.space)
-            kept = kept[evalues <= limits.evalue]
+        kept = np.flatnonzero(scores >= limits.min_score)
         kept = kept[np.argsort(-scores[kept], kind="stable")]
+        kept = kept[self._significant(query_length, subjects[kept], scores[kept])]
         if 0 < limits.top < len(kept):
             last = scores[kept[limits.top - 1]]
             kept = kept[scores[kept] >= last] if limits.ties else kept[: limits.top]
@@ -60,3 +59,19 @@ class Ranking:
             evalue_list = statistics.evalues(scores, query_length, lengths, self.space).tolist()
         strands: list[Literal["+", "-"]] = ["+" if key & 1 else "-" for key in keys[kept].tolist()]
         return list(map(Ranked, subjects.tolist(), scores.tolist(), strands, bits, evalue_list))
+
+    def _significant(self, query_length: int, subjects: Indices, scores: Indices) -> Indices:
+        """The places in a descending list that pass the E-value filter, as far as they matter."""
+        limits = self.limits
+        if self.statistics is None or math.isinf(limits.evalue):
+            return np.arange(len(scores))
+        count = _FIRST_LOOK * limits.top or len(scores)
+        while True:
+            lengths = self.database.lengths(subjects[:count])
+            evalues = self.statistics.evalues(scores[:count], query_length, lengths, self.space)
+            passing = np.flatnonzero(evalues <= limits.evalue)
+            if count >= len(scores):
+                return passing
+            if len(passing) >= limits.top and scores[count] < scores[passing[limits.top - 1]]:
+                return passing
+            count *= _FIRST_LOOK

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import moderngl
 
 _THREADS = 256
-_CAPACITY = 8192  # a query with more candidates is read back whole
+_CAPACITY = 1 << 14  # a query with more candidates is read back whole
 _SMALL_TABLE = 1 << 16  # scores per query; fewer are read sooner than this shader compiles
 
 
@@ -50,11 +50,12 @@ class Collector:
             yield WAIT
             tally = read(device, counts, np.uint32, 2 * len(wanted)).reshape(-1, 2)
             device.require_finished(int(tally[:, 1].sum()), len(wanted) * width // 4)
-            entries = read(device, found, np.uint32, len(wanted) * _CAPACITY * 2)
-        entries = entries.reshape(len(wanted), _CAPACITY, 2)
-        return [
-            Found(*entries[row, :count].T.astype(np.int64))
-            if count <= _CAPACITY
-            else whole_row(row)
-            for row, count in enumerate(tally[:, 0])
-        ]
+
+            def picked(row: int, count: int) -> Found:
+                entries = read(device, found, np.uint32, 2 * count, row * _CAPACITY * 8)
+                return Found(*entries.reshape(-1, 2).T.astype(np.int64))
+
+            return [
+                picked(row, count) if count <= _CAPACITY else whole_row(row)
+                for row, count in enumerate(tally[:, 0].tolist())
+            ]

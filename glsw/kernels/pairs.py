@@ -104,11 +104,10 @@ class PairKernel:
         )
         steps = offsets_of(widths + self._lanes - 1)
         cells = steps * self._block_rows
+        kind = "directions" if outputs else "ends"
         for start, stop in pairwise(offsets_of(np.bincount(strips + stretches)).tolist()):
             run = partial(_run_from, self._program, start)
-            yield Step(
-                "directions" if outputs else "ends", run, stop - start, cells[start : stop + 1]
-            )
+            yield Step(kind, run, stop - start, cells[start : stop + 1])
         yield WAIT
         results = read(self._device, bests, np.int32, 4 * len(owners)).reshape(-1, 4)
         self._device.require_finished(int(results[:, 3].sum(dtype=np.int64)), int(steps[-1]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.buffers.memory import Arena, bind_storage, read
+from glsw.buffers.memory import Arena, bind_storage, clear, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.jobs import WAIT, Job, Step, unmetered
@@ -140,13 +140,17 @@ class _ResidentTracks:
     def release(self) -> None:
         self._arena.close()
 
+    def _scratch(self) -> "moderngl.Buffer":
+        """Room for an edge under every word. The raw letters, which are fewer, pass through it."""
+        return self._kernel.scratch(4 * self._variant.pair_bytes * self._word_count)
+
     def upload(self, pieces: Pieces) -> Job[None]:
         """The letters go up as they are, and the device sorts and encodes them."""
         device, tracks, packer = self._kernel.device, self._tracks, self._kernel.packer
         with Arena(device) as kept, Arena(device) as arena:
             self._words = kept.buffer(4 * self._word_count)
             self._segments = kept.upload(tracks.segments.view(np.uint32))
-            letters = self._kernel.scratch(len(pieces.letters) + 4)
+            letters = self._scratch()
 
             def write(start: int, stop: int) -> None:
                 first, last = start * _UPLOAD_BYTES, stop * _UPLOAD_BYTES
@@ -193,9 +197,8 @@ class _ResidentTracks:
         codes, lane_notes = lay_queries(queries, shape.lanes, shape.rows, PADDING)
         strip_count = len(codes)
         carry_bytes = (2 * shape.rows + 1) * shape.lanes * variant.tracks * variant.pair_bytes
-        edge_bytes = 4 * variant.pair_bytes
-        edges = kernel.scratch(edge_bytes * (self._word_count if strip_count > 1 else 1))
-        edges.write(bytes(edge_bytes))
+        edges = self._scratch()
+        clear(kernel.device, edges, 4 * variant.pair_bytes)
         with Arena(kernel.device) as arena:
             scores = arena.zeros(4 * len(queries) * self._slot_count)
             progress = arena.zeros(4)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from glsw.buffers.device import Device
 from glsw.host.queries import SCORE_LIMIT
 from glsw.host.sequences import Bytes
-from glsw.kernels.protocol import LETTERS, Costs
+from glsw.kernels.protocol import Costs
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
 _LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
@@ -88,14 +88,7 @@ def variant_of(device: Device, half: Half, shuffle: bool) -> Variant:
         # A work group is one core's task, and must fit a frame. llvmpipe also ends a shader's
         # loops silently after 65,535 iterations.
         return Variant(half, shuffle, 2, (Shape(8, 16),), (64, 128))
-    tracks = 16
-    row_bytes = 2 if half else 4
-
-    def fits(shape: Shape) -> bool:
-        profile = LETTERS * shape.lanes * shape.rows * row_bytes
-        if shuffle:
-            return shape.lanes <= device.shuffle_width and profile <= device.shared_bytes
-        return profile + 2 * 16 * tracks * shape.lanes <= device.shared_bytes
-
-    shapes = [Shape(lanes, rows) for rows in ((24, 16) if half else (16,)) for lanes in (16, 8)]
-    return Variant(half, shuffle, tracks, tuple(filter(fits, shapes)), (128, 1024))
+    # Eight lanes fit every maker's subgroups, and the largest profile fits the 32 KB of shared
+    # memory that OpenGL promises. Past these rows, registers limit how many groups run at once.
+    shapes = tuple(Shape(8, rows) for rows in ((32, 24, 16) if half else (16,)))
+    return Variant(half, shuffle, 16, shapes, (128, 1024))

@@ -15,7 +15,6 @@
 #elif HALF == 2
 #extension GL_AMD_gpu_shader_half_float : require
 #endif
-#pragma optionNV(unroll all)
 
 #include "compute.glsl"
 #include "exchange.glsl"
@@ -42,10 +41,11 @@ layout(std430, binding = 7) buffer Progress { uint stepsRun; };
 
 uniform uint passNumber, wordsPerTrack, scoresPerQuery;
 uniform uint gapFirst, gapExtend;
+uniform uint zero;  // NVIDIA's compiler takes two instructions to set a register to a constant 0
 
 shared uvec4 profile[PROFILE_SIZE];  // [letter][vector][lane]
 
-Pair H[ROWS], E[ROWS];
+Stored H[ROWS], E[ROWS];  // as whole words, or the compiler tracks each half, and copies them
 Pair corner, best;
 
 // h and f come in from the lane above, and go out to the lane below.
@@ -58,20 +58,20 @@ void column(uint firstLetter, uint secondLetter, uint lane, inout Pair h, inout 
         uvec4 second = profile[secondLetter * (VECTORS * LANES) + lane + vector * LANES];
         for (int n = 0; n < ROWS_PER_VECTOR; n++) {
             int row = vector * ROWS_PER_VECTOR + n;
-            Pair opening = max(matched(diagonalH, first, second, n), E[row]);
-            diagonalH = H[row];
-            H[row] = max(opening, f);
+            Pair opening = max(matched(diagonalH, first, second, n), pairOf(E[row]));
+            diagonalH = pairOf(H[row]);
+            H[row] = stored(max(opening, f));
             best = raised(best, opening);
             opening -= costOf(gapFirst);
-            E[row] = max(E[row] - costOf(gapExtend), opening);
+            E[row] = stored(max(pairOf(E[row]) - costOf(gapExtend), opening));
             f = max(f - costOf(gapExtend), opening);
         }
     }
-    h = H[ROWS - 1];
+    h = pairOf(H[ROWS - 1]);
 }
 
 void startSubjects() {
-    for (int row = 0; row < ROWS; row++) H[row] = E[row] = Pair(0);
+    for (int row = 0; row < ROWS; row++) H[row] = E[row] = Stored(zero);
     corner = best = Pair(0);
 }
 
@@ -83,16 +83,16 @@ void report(uint scoreAt) {
 
 void takeCarry(uint at) {
     for (int row = 0; row < ROWS; row++) {
-        H[row] = pairOf(carries[at + 2 * row * THREADS]);
-        E[row] = pairOf(carries[at + (2 * row + 1) * THREADS]);
+        H[row] = carries[at + 2 * row * THREADS];
+        E[row] = carries[at + (2 * row + 1) * THREADS];
     }
     corner = pairOf(carries[at + 2 * ROWS * THREADS]);
 }
 
 void leaveCarry(uint at) {
     for (int row = 0; row < ROWS; row++) {
-        carries[at + 2 * row * THREADS] = stored(H[row]);
-        carries[at + (2 * row + 1) * THREADS] = stored(E[row]);
+        carries[at + 2 * row * THREADS] = H[row];
+        carries[at + (2 * row + 1) * THREADS] = E[row];
     }
     carries[at + 2 * ROWS * THREADS] = stored(corner);
 }

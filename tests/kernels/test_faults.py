@@ -92,7 +92,7 @@ def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
     ("old", "new"),
     [
         ("max(abs(best), score)", "max(abs(best), score * Pair(0.99))"),
-        ("E[row] - costOf(gapExtend)", "E[row]"),
+        ("(E[row]) - costOf(gapExtend)", "(E[row])"),
         ("f - costOf(gapExtend)", "f"),
         ("if (writesEdge) edges[at] = handed;", ""),
         ("if (segment.link > 0u) takeCarry(carryAt + THREAD);", ""),

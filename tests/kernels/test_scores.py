@@ -61,7 +61,7 @@ def test_asymmetric_matrix(device, kernel, tmp_path):
 def test_lengths_around_tiles_strips_and_segments(device, kernel):
     scoring, rng = Scoring(), np.random.default_rng(2)
     ancestor = random_sequence(rng, 400)
-    queries = [relative_of_length(rng, ancestor, n) for n in around(2, 16, 24, 128, 384)]
+    queries = [relative_of_length(rng, ancestor, n) for n in around(2, 16, 32, 128, 256, 384)]
     subjects = [relative_of_length(rng, ancestor, n) for n in around(2, 12, 24, 128, 256)]
     expected = oracle_scores(scoring, queries, subjects)
     assert np.array_equal(scan(device, kernel, scoring, queries, subjects), expected)
@@ -90,7 +90,7 @@ def test_any_batch_size_and_small_textures(device, kernel, batch_size, max_size,
 
 @pytest.mark.parametrize(
     ("half", "shape"),
-    [(Half.EMULATED, Shape(16, 24)), (Half.EMULATED, Shape(8, 24)), (Half.NONE, Shape(8, 16))],
+    [(Half.EMULATED, Shape(8, 32)), (Half.EMULATED, Shape(8, 24)), (Half.NONE, Shape(8, 16))],
 )
 def test_the_shapes_that_real_gpus_use(device, half, shape):
     scoring, rng = Scoring(), np.random.default_rng(4)
