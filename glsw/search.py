@@ -10,7 +10,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from glsw.buffers.contexts import has_display
 from glsw.buffers.thread import DeviceThread, result_of
 from glsw.host.alphabets import check_letters
 from glsw.host.batches import groups_within
@@ -198,14 +197,7 @@ class Search:
         if (device is not None) not in self._scanners:
             if notice:
                 _log.info("%s", notice)
-            engine = Engine(
-                device,
-                self._costs,
-                options.budget_ms(has_display() and device is not None),
-                options.kernel,
-                options.batch_size,
-                options.gpu_memory,
-            )
+            engine = Engine.of(device, self._costs, options)
             self._scanners[device is not None] = Scanner(engine, self.database)
         scanner = self._scanners[device is not None]
         self.stats.device, self.stats.kernel = (

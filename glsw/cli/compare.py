@@ -49,7 +49,7 @@ _BLAST_OPTIONS = {
 def register(commands: Commands) -> None:
     summary = "find each query's optimal local alignments in a database"
     parser = commands.add_parser("compare", help=summary, description=summary)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, render_to_texture=True)
     parser.foreign_options = _BLAST_OPTIONS
     parser.add_argument("query", metavar="QUERY", help="a sequence file, or - for stdin")
     parser.add_argument("database", metavar="DB", help="a sequence file, or a made database")
@@ -142,7 +142,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _device_options(arguments: argparse.Namespace) -> DeviceOptions:
     memory = None if arguments.gpu_memory is None else parse_memory(arguments.gpu_memory)
     return DeviceOptions(
-        arguments.device, arguments.kernel, arguments.frame_budget, memory, arguments.batch_size
+        arguments.device,
+        arguments.kernel,
+        arguments.frame_budget,
+        memory,
+        arguments.batch_size,
+        arguments.render_to_texture,
     )
 
 

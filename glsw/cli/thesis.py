@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from glsw.benchmark.words import Word, described, kernel_or_shader, read_words
@@ -69,21 +68,15 @@ def _parse_compare(parser: Parser, words: list[str], options: list[str]) -> argp
         if arguments.kernel == "wavefront" or arguments.device == "cpu":
             raise OptionError("nortt needs a kernel that draws. Give fp=diagonal or fp=tiled.")
         arguments.kernel = "tiled" if arguments.kernel == "auto" else arguments.kernel
-    arguments.run = partial(_compare, render_to_texture="nortt" not in given)
+        arguments.render_to_texture = False
+    arguments.run = _compare
     return arguments
 
 
-def _compare(arguments: argparse.Namespace, render_to_texture: bool) -> None:
-    from glsw.kernels.fragment import FragmentKernel
-
+def _compare(arguments: argparse.Namespace) -> None:
     if isinstance(arguments.kernel, Path):
         _try_shader(arguments.kernel, DeviceOptions(arguments.device))
-    # A search has no use for this option, so it is set on the kernels' class for this one run.
-    FragmentKernel.render_to_texture = render_to_texture
-    try:
-        compare.run(arguments)
-    finally:
-        FragmentKernel.render_to_texture = True
+    compare.run(arguments)
 
 
 def _try_shader(shader: Path, options: DeviceOptions) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 # The first guess is a device slower than any real one.
 _FIRST_SECONDS_PER_CELL = 1e-7
 _FIRST_SECONDS_PER_CALL = 2e-4
-_FIRST_CALLS = 8
-_GROWTH = 8  # a submission may be this many times the largest so far
+_FIRST_CALLS = 32
+_GROWTH = 32  # a submission may be this many times the largest so far
 
 # A change of clock speed or of load moves both coefficients, so they drift mostly together.
 _TOGETHER = np.array([[1.0, 0.9], [0.9, 1.0]])

@@ -52,6 +52,7 @@ class DeviceOptions:
     frame_budget: float | None = None
     gpu_memory: int | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
+    render_to_texture: bool = True  # False is the thesis's `nortt`
 
     def __post_init__(self) -> None:
         if isinstance(self.device, str):

@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from glsw.buffers.contexts import has_display
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceMemoryError, ShaderError
 from glsw.host.gotoh import best_scores
 from glsw.host.jobs import Job, Result
-from glsw.host.options import DEFAULT_BATCH_SIZE
+from glsw.host.options import DEFAULT_BATCH_SIZE, DeviceOptions
 from glsw.host.paths import Path
 from glsw.host.scheduler import Scheduler
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel, core_count
+from glsw.kernels.fragment import FragmentKernel
 from glsw.kernels.pairs import Pair
 from glsw.kernels.protocol import Costs, Kernel
 from glsw.kernels.selection import open_kernel
@@ -61,6 +63,16 @@ class Engine:
         self._aligner: Aligner | None = None
         # Whether several queries together run much faster than each in turn.
         self.packs_queries = self.kernel.name == "wavefront" and not (device and device.is_software)
+
+    @classmethod
+    def of(cls, device: Device | None, costs: Costs, options: DeviceOptions) -> "Engine":
+        budget_ms = options.budget_ms(has_display() and device is not None)
+        engine = cls(
+            device, costs, budget_ms, options.kernel, options.batch_size, options.gpu_memory
+        )
+        if isinstance(engine.kernel, FragmentKernel):
+            engine.kernel.render_to_texture = options.render_to_texture
+        return engine
 
     def wide_scores(self, pairs: Sequence[Pair]) -> Indices:
         """Exact scores of pairs that reached the kernel's ceiling."""
