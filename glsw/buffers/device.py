@@ -4,10 +4,12 @@ import ctypes
 import importlib
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glsw.buffers.sources import shader_source
 from glsw.errors import DeviceError, DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -21,6 +23,9 @@ _SUBGROUP_SIZE = 0x9532
 _SUBGROUP_SUPPORTED_FEATURES = 0x9534
 _SUBGROUP_FEATURE_SHUFFLE_RELATIVE = 0x20
 _FREE_KILOBYTES = {"GL_NVX_gpu_memory_info": 0x9049, "GL_ATI_meminfo": 0x87FB}
+
+MAX_GROUPS_PER_DISPATCH = 65_535  # the least that OpenGL promises
+_CLEARED_PER_GROUP = 1 << 14
 
 _FENCE_POLL_NANOSECONDS = 100_000_000
 # Far past every driver's watchdog, and past software OpenGL compiling a large shader.
@@ -72,6 +77,20 @@ class Device:
             if extension in self.context.extensions and not self.is_software:
                 return self._integer(name) * 1024 or None
         return None
+
+    def clear(self, buffer: "moderngl.Buffer", size: int) -> None:
+        """Zero the first `size` bytes. Needs OpenGL 4.3, and takes storage binding 0.
+
+        glClearBufferData would do, but NVIDIA clears a new buffer on the host and then uploads it.
+        """
+        buffer.bind_to_storage_buffer(0)
+        self._clearer["wordCount"] = size // 4
+        self._clearer.run(min(size // _CLEARED_PER_GROUP + 1, MAX_GROUPS_PER_DISPATCH))
+        self.context.memory_barrier()
+
+    @cached_property
+    def _clearer(self) -> "moderngl.ComputeShader":
+        return self.context.compute_shader(shader_source("clear.comp", {}))
 
     def finish(self) -> None:
         """Wait for all submitted work. A fence frees the GIL; moderngl's `finish` does not."""

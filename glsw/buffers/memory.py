@@ -64,7 +64,7 @@ class Arena:
     def zeros(self, size: int) -> "moderngl.Buffer":
         """Cleared on the device; needs OpenGL 4.3."""
         buffer = self.buffer(size)
-        clear(self.device, buffer, buffer.size)
+        self.device.clear(buffer, buffer.size)
         return buffer
 
     def texture(
@@ -107,15 +107,6 @@ def read(
     device.call(gl.glGetBufferSubData, gl.GL_ARRAY_BUFFER, offset, values.nbytes, pointer)
     device.check()
     return values
-
-
-def clear(device: Device, buffer: "moderngl.Buffer", size: int) -> None:
-    """Zero the first `size` bytes, on the device; needs OpenGL 4.3."""
-    gl, gl3 = opengl("1_5"), opengl("3_0")
-    device.call(gl.glBindBuffer, gl.GL_ARRAY_BUFFER, buffer.glo)
-    layout = gl3.GL_RED_INTEGER, opengl("1_0").GL_UNSIGNED_INT
-    function = opengl("4_3").glClearBufferSubData
-    device.call(function, gl.GL_ARRAY_BUFFER, gl3.GL_R32UI, 0, size, *layout, None)
 
 
 def bind_storage(*buffers: "moderngl.Buffer") -> None:

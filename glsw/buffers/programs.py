@@ -1,31 +1,15 @@
-"""Shaders: GLSL files from `glsw/shaders`, with `#include` and `#define`, compiled on a device."""
+"""Shaders, compiled on a device."""
 
-import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from glsw.buffers.device import MAX_GROUPS_PER_DISPATCH
 from glsw.buffers.memory import Arena
+from glsw.buffers.sources import Defines, shader_source
 from glsw.errors import ShaderError
 
 if TYPE_CHECKING:
     import moderngl
-
-SHADERS = Path(__file__).parent.parent / "shaders"
-MAX_GROUPS_PER_DISPATCH = 65_535  # the least that OpenGL promises
-
-Defines = Mapping[str, int]
-
-_INCLUDE = re.compile(r'^#include "([\w./]+)"[ \t]*$', re.MULTILINE)
-_VERSION = re.compile(r"^#version .*\n", re.MULTILINE)
-
-
-def shader_source(file: str | Path, defines: Defines) -> str:
-    """`file` is a name in `glsw/shaders`, or an absolute path."""
-    text = (SHADERS / file).read_text(encoding="utf-8-sig", errors="replace")
-    text = _INCLUDE.sub(lambda match: shader_source(match[1], {}), text)
-    lines = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items())
-    return _VERSION.sub(lambda match: match[0] + lines, text, count=1)
 
 
 class _Program:

@@ -45,17 +45,18 @@ class Collector:
             found = arena.buffer(len(wanted) * _CAPACITY * 8)
             counts = arena.zeros(len(wanted) * 8)
             bind_storage(scores, limits, found, counts)
-            self._program.set(vectorsPerQuery=width // 4, capacity=_CAPACITY)
+            self._program.set(
+                queryCount=len(wanted), vectorsPerQuery=width // 4, capacity=_CAPACITY
+            )
             yield Step(SCAN, self._program.run, len(wanted), width)
             yield WAIT
             tally = read(device, counts, np.uint32, 2 * len(wanted)).reshape(-1, 2)
             device.require_finished(int(tally[:, 1].sum()), len(wanted) * width // 4)
-
-            def picked(row: int, count: int) -> Found:
-                entries = read(device, found, np.uint32, 2 * count, row * _CAPACITY * 8)
-                return Found(*entries.reshape(-1, 2).T.astype(np.int64))
-
-            return [
-                picked(row, count) if count <= _CAPACITY else whole_row(row)
-                for row, count in enumerate(tally[:, 0].tolist())
-            ]
+            sizes = tally[:, 0].tolist()
+            most = max((size for size in sizes if size <= _CAPACITY), default=0)
+            entries = read(device, found, np.uint32, most * len(wanted) * 2)
+        entries = entries.reshape(most, len(wanted), 2)
+        return [
+            Found(*entries[:size, row].T.astype(np.int64)) if size <= most else whole_row(row)
+            for row, size in enumerate(sizes)
+        ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.buffers.memory import Arena, bind_storage, clear, read
+from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.jobs import WAIT, Job, Step, unmetered
@@ -71,6 +71,7 @@ class WavefrontKernel:
         if self._scratch_buffer is None or self._scratch_buffer.size < size:
             self.trim()
             self._scratch_buffer = self._scratch.buffer(size)
+            self.device.clear(self._scratch_buffer, 4)  # its first use decides where it lives
         return self._scratch_buffer
 
     def trim(self) -> None:
@@ -198,7 +199,7 @@ class _ResidentTracks:
         strip_count = len(codes)
         carry_bytes = (2 * shape.rows + 1) * shape.lanes * variant.tracks * variant.pair_bytes
         edges = self._scratch()
-        clear(kernel.device, edges, 4 * variant.pair_bytes)
+        kernel.device.clear(edges, 4 * variant.pair_bytes)
         with Arena(kernel.device) as arena:
             scores = arena.zeros(4 * len(queries) * self._slot_count)
             progress = arena.zeros(4)

@@ -8,7 +8,7 @@ layout(std430, binding = 1) readonly buffer Wanted { uvec2 wanted[]; };  // floo
 layout(std430, binding = 2) writeonly buffer Found { uvec2 found[]; };   // slot, score
 layout(std430, binding = 3) buffer Counts { uvec2 counts[]; };           // found, vectors read
 
-uniform uint vectorsPerQuery, capacity;
+uniform uint queryCount, vectorsPerQuery, capacity;
 
 shared uint maxima[THREADS];
 shared uint lowest;
@@ -39,7 +39,7 @@ void main() {
         for (uint n = 0u; n < 4u; n++) {
             if (four[n] < lowest) continue;
             uint place = atomicAdd(counts[GROUP].x, 1u);
-            if (place < capacity) found[GROUP * capacity + place] = uvec2(4u * i + n, four[n]);
+            if (place < capacity) found[place * queryCount + GROUP] = uvec2(4u * i + n, four[n]);
         }
     }
     atomicAdd(counts[GROUP].y, vectorsRead);

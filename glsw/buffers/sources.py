@@ -1,0 +1,20 @@
+"""Shader text: GLSL files from `glsw/shaders`, with `#include` and `#define` filled in."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+SHADERS = Path(__file__).parent.parent / "shaders"
+
+Defines = Mapping[str, int]
+
+_INCLUDE = re.compile(r'^#include "([\w./]+)"[ \t]*$', re.MULTILINE)
+_VERSION = re.compile(r"^#version .*\n", re.MULTILINE)
+
+
+def shader_source(file: str | Path, defines: Defines) -> str:
+    """`file` is a name in `glsw/shaders`, or an absolute path."""
+    text = (SHADERS / file).read_text(encoding="utf-8-sig", errors="replace")
+    text = _INCLUDE.sub(lambda match: shader_source(match[1], {}), text)
+    lines = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items())
+    return _VERSION.sub(lambda match: match[0] + lines, text, count=1)
