@@ -1,0 +1,1 @@
+"""Search on the idle GPUs of many machines."""
