@@ -23,7 +23,7 @@ import numpy as np
 
 import glsw
 from glsw.buffers.contexts import open_device
-from glsw.buffers.programs import shader_source
+from glsw.buffers.sources import shader_source
 from glsw.host.options import LONGEST_BUDGET_MS
 
 FRAME_SECONDS = 1 / 60

@@ -9,7 +9,7 @@ import pytest
 
 from glsw.benchmark import contenders
 from glsw.buffers.framebuffers import CopyingRing
-from glsw.buffers.programs import SHADERS
+from glsw.buffers.sources import SHADERS
 from glsw.cli.main import main
 from glsw.errors import DeviceError
 
