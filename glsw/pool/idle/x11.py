@@ -6,6 +6,7 @@ This goes through libxcb, which reports a lost server where Xlib would end the p
 import ctypes
 import struct
 from ctypes import POINTER, Structure, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_void_p
+from typing import Any
 
 from glsw.pool.idle.probe import ProbeError
 
@@ -37,7 +38,7 @@ def _load_xcb() -> ctypes.CDLL:
         xcb = ctypes.CDLL("libxcb.so.1")
     except OSError:
         raise ProbeError("libxcb is missing. Install libxcb1 (Debian) or libxcb (Fedora)") from None
-    for function, result, arguments in (
+    signatures: tuple[tuple[Any, Any, list[Any]], ...] = (
         (xcb.xcb_connect, c_void_p, [c_char_p, c_void_p]),
         (xcb.xcb_connection_has_error, c_int, [c_void_p]),
         (xcb.xcb_disconnect, None, [c_void_p]),
@@ -46,7 +47,8 @@ def _load_xcb() -> ctypes.CDLL:
         (xcb.xcb_send_request, c_uint, [c_void_p, c_int, c_void_p, c_void_p]),
         (xcb.xcb_wait_for_reply, c_void_p, [c_void_p, c_uint, c_void_p]),
         (xcb.free, None, [c_void_p]),
-    ):
+    )
+    for function, result, arguments in signatures:
         function.restype, function.argtypes = result, arguments
     return xcb
 

@@ -1,0 +1,196 @@
+"""The rules, on scripted probes and a clock that the test moves."""
+
+import math
+import threading
+
+import pytest
+
+from glsw.errors import OptionError
+from glsw.pool.idle import IdleMonitor, IdleRules, IdleState, Probes
+from glsw.pool.idle.probe import CpuSeconds, ProbeError, VideoMemory
+
+MB = 1 << 20
+
+
+class Scripted:
+    def __init__(self, value):
+        self.value = value
+        self.closed = False
+
+    def read(self):
+        if isinstance(self.value, Exception):
+            raise self.value
+        return self.value
+
+    def close(self):
+        self.closed = True
+
+
+class Machine:
+    """Starts with an owner who left 100 s ago, and has been watched for 10 s."""
+
+    def __init__(self, **rules):
+        self.now = 0.0
+        self.input = Scripted(100.0)
+        self.cpu = Scripted(CpuSeconds(0, 0))
+        self.video = Scripted(VideoMemory(500 * MB, False))
+        self.monitor = IdleMonitor(
+            IdleRules(**rules),
+            probes=Probes(self.input, self.cpu, self.video),
+            clock=lambda: self.now,
+            threads=False,
+        )
+        self.first_state = self.monitor.poll()
+        self.wait(10)
+
+    def wait(self, seconds=0.25, cpu_percent=0):
+        for _ in range(round(seconds * 4)):
+            self.now += 0.25
+            if isinstance(self.input.value, float):
+                self.input.value += 0.25
+            others, capacity = self.cpu.value
+            self.cpu.value = CpuSeconds(others + cpu_percent, capacity + 100)
+            self.monitor.sample()
+        return self.monitor.poll()
+
+    def use_video(self, megabytes, own_excluded=False):
+        self.video.value = VideoMemory(megabytes * MB, own_excluded)
+        return self.wait()
+
+
+@pytest.mark.parametrize("name", ["input_seconds", "cpu_percent", "video_memory_mb"])
+@pytest.mark.parametrize("value", [0, -1, math.nan, math.inf, "1", True])
+def test_a_bad_rule_is_named(name, value):
+    with pytest.raises(OptionError, match=name):
+        IdleRules(**{name: value})
+
+
+def test_cpu_cannot_exceed_all_cores():
+    with pytest.raises(OptionError, match="at most 100"):
+        IdleRules(cpu_percent=101)
+
+
+def test_busy_until_measured():
+    machine = Machine()
+    assert machine.first_state == IdleState(False, 0, "keyboard and mouse: not measured yet")
+    assert machine.monitor.poll() == IdleState(True, 9.75, "")
+
+
+def test_a_key_press_makes_the_machine_busy_for_a_second():
+    machine = Machine()
+    machine.input.value = 0.0
+    assert machine.wait(0.75) == IdleState(False, 0, "keyboard or mouse in use")
+    assert machine.wait() == IdleState(True, 1.0, "")
+
+
+def test_input_from_before_the_start_counts_towards_idle_time():
+    assert Machine(cpu_percent=None, video_memory_mb=None).monitor.poll().idle_seconds == 110
+
+
+def test_cpu_use_is_averaged_over_a_second():
+    machine = Machine()
+    assert machine.wait(2, cpu_percent=9).idle
+    assert machine.wait(0.25, cpu_percent=93).reason == "other programs use 30% of the CPU"
+    assert not machine.wait(0.75).idle
+    assert machine.wait() == IdleState(True, 0.25, "")
+
+
+def test_rules_that_are_off_do_not_object():
+    machine = Machine(input_seconds=None, cpu_percent=None, video_memory_mb=None)
+    machine.input.value = 0.0
+    machine.use_video(5000)
+    assert machine.wait(cpu_percent=100) == IdleState(True, 10.5, "")
+
+
+def test_no_desktop_and_no_video_probe_leave_the_cpu_rule():
+    machine = Machine()
+    machine.input.value = machine.video.value = None
+    assert machine.wait().idle
+    assert not machine.wait(cpu_percent=100).idle
+
+
+@pytest.mark.parametrize("error", [ProbeError("install it"), OSError("install it")])
+def test_unknown_input_is_busy_until_it_is_known(error):
+    machine = Machine()
+    machine.input.value = error
+    assert machine.wait().reason == "keyboard and mouse unknown: install it"
+    machine.input.value = 5.0
+    assert machine.wait().idle
+
+
+def test_an_old_reading_is_not_trusted():
+    machine = Machine()
+    machine.now += 0.3
+    assert machine.monitor.poll().reason == "keyboard and mouse unknown: the system does not answer"
+
+
+def test_video_memory_must_be_steady_for_two_seconds():
+    machine = Machine()
+    assert machine.use_video(540).idle
+    assert machine.use_video(580).reason == "other programs' video memory changed by 80 MB"
+    assert machine.wait(2).idle
+    assert not machine.use_video(100).idle
+
+
+def test_a_noted_change_is_ours_and_a_later_one_is_not():
+    machine = Machine()
+    machine.monitor.note_own_change()
+    assert machine.use_video(2000).idle
+    assert machine.wait(1.25).idle
+    assert not machine.use_video(2100).idle
+
+
+def test_a_lasting_change_is_ours_until_it_ends():
+    machine = Machine()
+    with machine.monitor.own_change():
+        machine.wait(5)
+        assert machine.use_video(2000).idle
+    assert machine.use_video(500).idle
+    machine.wait(1)
+    assert not machine.use_video(2000).idle
+
+
+def test_a_note_does_not_wipe_out_what_the_owner_did_before():
+    machine = Machine()
+    machine.use_video(900)
+    machine.monitor.note_own_change()
+    assert not machine.wait().idle
+
+
+def test_a_note_hides_nothing_where_the_driver_tells_our_part():
+    machine = Machine()
+    assert machine.use_video(300, own_excluded=True).idle
+    machine.monitor.note_own_change()
+    assert not machine.use_video(900, own_excluded=True).idle
+
+
+def test_memory_freed_after_our_process_ends_is_not_the_owners():
+    machine = Machine()
+    machine.use_video(300, own_excluded=True)
+    machine.wait(3)
+    assert machine.use_video(2500).idle
+    assert machine.use_video(500).idle
+
+
+def test_a_stuck_probe_holds_up_neither_poll_nor_the_keyboard():
+    release, keyboard_read = threading.Event(), threading.Semaphore(0)
+
+    class Stuck(Scripted):
+        def read(self):
+            release.wait()
+
+    class Keyboard(Scripted):
+        def read(self):
+            keyboard_read.release()
+            return 0.0
+
+    probes = Probes(input=Keyboard(None), video_memory=Stuck(None))
+    monitor = IdleMonitor(IdleRules(cpu_percent=None), probes=probes)
+    for _ in range(2):
+        assert keyboard_read.acquire(timeout=30)
+    assert monitor.poll().reason == "keyboard or mouse in use"
+    release.set()
+    monitor.close()
+    assert probes.input.closed
+    assert probes.video_memory.closed
+    assert monitor.poll().reason == "the idle monitor is closed"
