@@ -7,6 +7,10 @@ import numpy as np
 from glsw.host.parts import Pieces
 from glsw.host.sequences import Bytes, Indices, offsets_of
 
+# Another rectangle costs a draw, so it must leave out a quarter of the subjects, and this many.
+_LEAST_NARROWING = 32
+_BLOCK_LINES = 4  # texels are shaded in blocks up to this high, so cuts go between blocks
+
 
 def longest_first(lengths: Indices) -> Indices:
     if lengths.max() < 1 << 16:  # NumPy sorts 16-bit keys by radix, several times faster
@@ -22,6 +26,38 @@ def plan_batches(lengths: Indices, most_subjects: Callable[[int], int]) -> Itera
         stop = start + max(1, most_subjects(int(lengths[order[start]])))
         yield order[start:stop]
         start = stop
+
+
+class Staircase:
+    """Which subjects of a batch are still unfinished on each line of an anti-diagonal.
+
+    The subjects lie longest first, so a line needs a run of them from the first. Lower lines are
+    at earlier columns, and need more. A few rectangles cover that shape.
+    """
+
+    def __init__(self, columns: Indices, rows: int, shift: int) -> None:
+        """`columns` has each subject's length. A line holds 2**shift of the query's `rows`."""
+        self._rows, self._shift, self._longest = rows, shift, int(columns[0])
+        reaching = np.searchsorted(-columns, -np.arange(self._longest))
+        narrower = np.minimum(reaching * 3 // 4, reaching - _LEAST_NARROWING)
+        self._reaching = reaching.tolist()
+        self._next_step = np.searchsorted(-reaching, -narrower).tolist()
+
+    @property
+    def diagonals(self) -> range:
+        return range(self._rows + self._longest - 1)
+
+    def rectangles(self, diagonal: int) -> Iterator[tuple[int, int, int]]:
+        """Each one's first line, lines and subjects. The last row gets no finished subject."""
+        shift = self._shift
+        top = max(0, diagonal - self._longest + 1) >> shift
+        row = min(self._rows - 1, diagonal)
+        while row >> shift >= top:
+            column = diagonal - row
+            line = (diagonal - self._next_step[column] + 1) >> shift
+            first = max(top, line - line % _BLOCK_LINES)
+            yield first, (row >> shift) - first + 1, self._reaching[column]
+            row = (first << shift) - 1
 
 
 def padded_codes(pieces: Pieces, members: Indices, codes: Bytes, width: int, padding: int) -> Bytes:

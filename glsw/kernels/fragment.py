@@ -18,7 +18,7 @@ from glsw.buffers.framebuffers import (
 )
 from glsw.buffers.memory import Arena, read
 from glsw.buffers.programs import FragmentProgram
-from glsw.host.batches import padded_codes, plan_batches
+from glsw.host.batches import Staircase, padded_codes, plan_batches
 from glsw.host.jobs import WAIT, Job, Step
 from glsw.host.parts import Pieces
 from glsw.host.scores import Found, Wanted
@@ -75,6 +75,10 @@ class FragmentKernel(ABC):
     def profile(self, query: Bytes) -> NDArray[Any]:
         """The [row, letter, component] table for a query that is padded to whole fragments."""
 
+    def subject_texels(self, codes: Bytes) -> NDArray[Any]:
+        """A [subject, texel, letter] table of codes, as the shader reads it."""
+        return codes
+
     def part_letters(self, workspace: int) -> int:
         return min(_MOST_PART_LETTERS, workspace // 4)
 
@@ -96,16 +100,17 @@ class FragmentKernel(ABC):
 
     def _upload(self, arena: Arena, pieces: Pieces, members: Indices) -> "_Batch":
         geometry = self.geometry
-        columns = -(-int(pieces.lengths[members[0]]) // geometry.columns)
-        codes = padded_codes(pieces, members, self.costs.codes, columns * geometry.columns, PADDING)
-        table = codes.reshape(len(members), -1, geometry.letters_per_texel).swapaxes(0, 1)
-        return _Batch(members, columns, *folded_texture(arena, table))
+        columns = -(-pieces.lengths[members] // geometry.columns)
+        width = int(columns[0]) * geometry.columns
+        codes = padded_codes(pieces, members, self.costs.codes, width, PADDING)
+        texels = self.subject_texels(codes.reshape(len(members), -1, geometry.letters_per_texel))
+        return _Batch(members, columns, *folded_texture(arena, texels.swapaxes(0, 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
     members: Indices
-    columns: int  # of fragments
+    columns: Indices  # of fragments, for each member
     texture: "moderngl.Texture"
     shift: int
 
@@ -160,45 +165,58 @@ class _Sweep:
         kernel, fold, geometry = self._kernel, self._fold, self._kernel.geometry
         kernel.counter.take()  # a cancelled job may have left its count
         texels = piece_count << fold.shift
-        last_lines = self._arena.buffer(texels * _TEXEL_BYTES)
+        last_lines = [self._arena.buffer(texels * _TEXEL_BYTES) for _ in range(geometry.ring_depth)]
         done = 0
         for batch in batches:
             for first in range(0, len(batch.members), fold.columns):
                 count = min(fold.columns, len(batch.members) - first)
                 yield from self._passes(batch, first, count)
-                # A copy on the device: the host waits only once, at the end.
-                self._ring.target(fold.rows + batch.columns - 2).read_into(
-                    last_lines,
-                    viewport=(0, fold.size[1] - 1, count << fold.shift, 1),
-                    components=4,
-                    attachment=geometry.attachments - 1,
-                    dtype=geometry.dtype,
-                    write_offset=(done << fold.shift) * _TEXEL_BYTES,
-                )
+                # Copies on the device: the host waits only once, at the end.
+                for number, buffer in enumerate(last_lines):
+                    self._ring.target(number).read_into(
+                        buffer,
+                        viewport=(0, fold.size[1] - 1, count << fold.shift, 1),
+                        components=4,
+                        attachment=geometry.attachments - 1,
+                        dtype=geometry.dtype,
+                        write_offset=(done << fold.shift) * _TEXEL_BYTES,
+                    )
                 done += count
         yield WAIT
         kernel.device.require_finished(*kernel.counter.take())
-        values = read(kernel.device, last_lines, np.dtype(geometry.dtype).type, texels * 4)
-        last_row = (fold.rows - 1) % (1 << fold.shift)
-        scores = np.empty(piece_count, np.int64)
+        return self._read_scores(batches, last_lines)
+
+    def _read_scores(self, batches: list[_Batch], last_lines: list["moderngl.Buffer"]) -> Indices:
+        """A subject's score stays in the framebuffer that its own last pass drew into."""
+        device, fold, geometry = self._kernel.device, self._fold, self._kernel.geometry
         order = np.concatenate([batch.members for batch in batches])
-        scores[order] = values.reshape(piece_count, -1, 4)[:, last_row, geometry.best_component]
+        last_passes = fold.rows + np.concatenate([batch.columns for batch in batches]) - 2
+        last_row = (fold.rows - 1) % (1 << fold.shift)
+        scores = np.empty(len(order), np.int64)
+        for number, buffer in enumerate(last_lines):
+            values = read(
+                device, buffer, np.dtype(geometry.dtype).type, 4 * len(order) << fold.shift
+            )
+            best = values.reshape(len(order), -1, 4)[:, last_row, geometry.best_component]
+            ended_here = last_passes % geometry.ring_depth == number
+            scores[order[ended_here]] = best[ended_here]
         return scores
 
     def _passes(self, batch: _Batch, first: int, count: int) -> Job[None]:
         kernel, fold = self._kernel, self._fold
+        columns = batch.columns[first : first + count]
         batch.texture.use(kernel.subject_unit)
         self._profile.use(kernel.profile_unit)
         kernel.program.set(
-            lastColumn=batch.columns - 1, firstSubject=first, subjectShift=batch.shift
+            lastColumn=int(columns[0]) - 1, firstSubject=first, subjectShift=batch.shift
         )
-        width = count << fold.shift
-        line_cells = width * kernel.geometry.rows * kernel.geometry.columns
-        for diagonal in range(fold.rows + batch.columns - 1):
-            top = max(0, diagonal - batch.columns + 1) >> fold.shift
-            bottom = min(fold.rows - 1, diagonal) >> fold.shift
-            draw = partial(self._draw, diagonal, width, top)
-            yield Step(SCAN, draw, bottom - top + 1, line_cells)
+        fragment_cells = kernel.geometry.rows * kernel.geometry.columns
+        staircase = Staircase(columns, fold.rows, fold.shift)
+        for diagonal in staircase.diagonals:
+            for top, lines, subjects in staircase.rectangles(diagonal):
+                width = subjects << fold.shift
+                draw = partial(self._draw, diagonal, width, top)
+                yield Step(SCAN, draw, lines, width * fragment_cells)
 
     def _draw(self, diagonal: int, width: int, top: int, start: int, stop: int) -> None:
         kernel = self._kernel

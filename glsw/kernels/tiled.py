@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from glsw.buffers.memory import Arena
 from glsw.buffers.programs import FragmentProgram
 from glsw.host.sequences import Bytes
-from glsw.kernels.fragment import FLOAT_CEILING, FragmentKernel, Geometry
-from glsw.kernels.protocol import LETTERS, Costs
+from glsw.kernels.fragment import FragmentKernel, Geometry
+from glsw.kernels.protocol import LETTERS, PADDING_SCORE, Costs
 
 
 class TiledKernel(FragmentKernel):
@@ -15,7 +15,7 @@ class TiledKernel(FragmentKernel):
     geometry = Geometry(
         rows=16,
         columns=12,
-        letters_per_texel=4,
+        letters_per_texel=12,
         ring_depth=2,
         attachments=8,
         dtype="u4",
@@ -23,10 +23,20 @@ class TiledKernel(FragmentKernel):
     )
 
     def __init__(self, arena: Arena, costs: Costs, batch_size: int) -> None:
-        super().__init__(arena, FragmentProgram(arena, "tiled.frag", {}), costs, batch_size)
+        # Padding lies only past the ends, where any negative score leaves the best as it is.
+        table = np.where(costs.table == PADDING_SCORE, -1, costs.table)
+        fits_bytes = np.array_equal(table.astype(np.int8), table)
+        self._table = table.astype("i1" if fits_bytes else "<i2")
+        program = FragmentProgram(arena, "tiled.frag", {"SCORE_BITS": 8 * self._table.itemsize})
+        super().__init__(arena, program, costs, batch_size)
         gap_bits = costs.gap_first.bit_length()
-        self.ceiling = min(FLOAT_CEILING, 1 << (32 - gap_bits))
+        self.ceiling = 1 << min(32 - gap_bits, 30)  # clear of the sign bit
         self.program.set(gapBits=gap_bits)
 
-    def profile(self, query: Bytes) -> NDArray[np.float32]:
-        return self.costs.table.astype(np.float32)[query].reshape(-1, 4, LETTERS).swapaxes(1, 2)
+    def profile(self, query: Bytes) -> NDArray[np.int32]:
+        rows_per_texel = 16 // self._table.itemsize
+        scores = self._table[query].reshape(-1, rows_per_texel, LETTERS).swapaxes(1, 2)
+        return np.ascontiguousarray(scores).view("<i4")
+
+    def subject_texels(self, codes: Bytes) -> NDArray[np.uint32]:
+        return codes.view("<u4")
