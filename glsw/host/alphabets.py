@@ -112,6 +112,9 @@ def check_letters(sequences: SequenceSet, alphabet: Alphabet) -> None:
     """Raise InputError at the first letter that the alphabet lacks."""
     if alphabet == PROTEIN:
         return  # A set holds only A to Z and "*", and protein scores them all.
+    distinct = sequences.distinct_letters
+    if distinct is not None and not distinct.translate(None, delete=_DNA_BYTES):
+        return
     for start in range(0, sequences.residue_count, _CHECK_CHUNK):
         chunk = sequences.letters[start : start + _CHECK_CHUNK].tobytes()
         if foreign := chunk.translate(None, delete=_DNA_BYTES):

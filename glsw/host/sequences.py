@@ -28,6 +28,7 @@ class SequenceSet:
     headers: Bytes  # header lines without ">", end to end
     header_offsets: Indices
     source: str  # names the set in messages
+    distinct_letters: bytes | None = None  # those that occur, if known without a pass over them
 
     @classmethod
     def of(cls, records: Iterable[tuple[str, str]], source: str) -> "SequenceSet":

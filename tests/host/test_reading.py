@@ -209,3 +209,11 @@ def test_a_full_disk_is_explained(read, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullDisk())
     with pytest.raises(InputError, match=r"No space left on device.*TMPDIR"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("spill_bytes", [20_000, 10**6])
+def test_arrays_that_outgrow_each_kind_of_storage(read, monkeypatch, spill_bytes):
+    monkeypatch.setattr(limits, "RESERVE_BYTES", 300)
+    monkeypatch.setattr(limits, "SPILL_BYTES", spill_bytes)
+    expected = random_records(150)
+    assert read(wrapped(expected, 60)) == expected

@@ -2,6 +2,7 @@
 
 Bytes are unpacked (`archives`), cut into blocks of lines (`text`) and told apart (`formats`).
 Every format is then rewritten as FASTA, so that one parser (`fasta`) cleans and checks them all.
+A made database (`made`) needs no parsing.
 """
 
 from glsw.host.reading.files import read_chunks, read_sequences

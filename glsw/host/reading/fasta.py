@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from glsw.errors import InputError
 from glsw.host.reading import letters, limits
 from glsw.host.reading.spool import Spool
+from glsw.host.reading.threads import map_ahead
 from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
 
 _INDENTED_MARK = re.compile(rb"\n(?:[ \t]|\xc2?\xa0)+(?=[>;])")
@@ -29,8 +30,16 @@ def parse_fasta(
         yield from _Parser(source, bare_name, number_lines, residues).chunks(blocks)
 
 
+def _with_line_state(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Each block, and whether it starts in the middle of a line."""
+    mid_line = False
+    for text in blocks:
+        yield text, mid_line
+        mid_line = not text.endswith(b"\n")
+
+
 class _Block:
-    """Where the headers, comments and sequence lines of one block lie."""
+    """All that can be worked out from one block alone, and so on any thread. Nothing is checked."""
 
     def __init__(self, text: bytes, starts_mid_line: bool) -> None:
         line_starts, first_bytes = self._split(text, starts_mid_line)
@@ -47,6 +56,22 @@ class _Block:
         self.is_header = first_bytes[marked] == ord(">")
         self.header_starts = self.mark_starts[self.is_header] + 1
         self.header_ends = self.mark_ends[self.is_header]
+        # The last record stays open, so its header is left out.
+        in_headers = self._mask(self.header_starts[:-1], self.header_ends[:-1], inside=True)
+        self.closed_headers = self.array[in_headers]
+        self.residues, self.record_starts, self.dropped = self._residues()
+
+    def _residues(self) -> tuple[Bytes, Indices, Indices | None]:
+        """The residues, how many precede each header, and what is dropped unless only newlines."""
+        in_sequence = self._mask(self.mark_starts, self.mark_ends, inside=False)
+        kept = letters.is_residue(self.array)
+        kept &= in_sequence
+        residues = self.array[kept]
+        marked = offsets_of(self.mark_ends - self.mark_starts)
+        is_plain = len(residues) + marked[-1] + len(self.newlines) == len(self.text)
+        dropped = self.newlines if is_plain else np.flatnonzero(in_sequence ^ kept)
+        kept_before = self.mark_starts - marked[:-1] - dropped.searchsorted(self.mark_starts)
+        return residues, kept_before[self.is_header], None if is_plain else dropped
 
     def _split(self, text: bytes, starts_mid_line: bool) -> tuple[Indices, Bytes]:
         array = np.frombuffer(text, np.uint8)
@@ -58,7 +83,7 @@ class _Block:
             first_bytes[0] = 0
         return line_starts, first_bytes
 
-    def mask(self, starts: Indices, ends: Indices, *, inside: bool) -> NDArray[np.bool_]:
+    def _mask(self, starts: Indices, ends: Indices, *, inside: bool) -> NDArray[np.bool_]:
         """A mask of the bytes inside, or outside, some ascending ranges."""
         edges = np.empty(2 * len(starts) + 2, np.int64)
         edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts, ends, len(self.text)
@@ -123,11 +148,11 @@ class _Parser:
         self._empty.warn(self._source, "skipped {count:,} empty record{s}, starting with {id}")
 
     def _records(self, blocks: Iterable[bytes]) -> Iterator[SequenceSet]:
-        mid_line = False
-        for text in blocks:
-            block = _Block(text, mid_line)
+        for block in map_ahead(lambda item: _Block(*item), _with_line_state(blocks)):
             self._check_headers(block)
-            residues, record_starts = self._residues(block)
+            if block.dropped is not None:
+                self._check_dropped(block, block.dropped)
+            residues, record_starts = block.residues, block.record_starts
             self._check_open_record(
                 block, record_starts[0] if len(record_starts) else len(residues)
             )
@@ -136,33 +161,18 @@ class _Parser:
             else:
                 self._open_residues.append(residues)
             self._line += len(block.newlines)
-            mid_line = not text.endswith(b"\n")
         header = np.frombuffer(self._open_header, np.uint8)
         last = self._open_residues.take()
         yield SequenceSet(
             last, offsets_of([len(last)]), header, offsets_of([len(header)]), self._source
         )
 
-    def _residues(self, block: _Block) -> tuple[Bytes, Indices]:
-        """The block's residues, and how many of them come before each header."""
-        in_sequence = block.mask(block.mark_starts, block.mark_ends, inside=False)
-        kept = letters.is_residue(block.array)
-        kept &= in_sequence
-        residues = block.array[kept]
-        marked = offsets_of(block.mark_ends - block.mark_starts)
-        dropped = block.newlines
-        if len(residues) + marked[-1] + len(dropped) < len(block.text):
-            dropped = np.flatnonzero(in_sequence ^ kept)
-            self._check_dropped(block, dropped)
-        kept_before = block.mark_starts - marked[:-1] - dropped.searchsorted(block.mark_starts)
-        return residues, kept_before[block.is_header]
-
     def _close_records(self, block: _Block, residues: Bytes, starts: Indices) -> SequenceSet:
         """The open record and the block's whole records. The block's last record opens."""
         offsets = np.append(0, starts + self._open_residues.size)
         self._open_residues.append(residues[: starts[-1]])
         header_starts, header_ends = block.header_starts[:-1], block.header_ends[:-1]
-        headers = block.array[block.mask(header_starts, header_ends, inside=True)]
+        headers = block.closed_headers
         header_offsets = offsets_of(np.append(len(self._open_header), header_ends - header_starts))
         if self._seen_header:
             headers = np.append(np.frombuffer(self._open_header, np.uint8), headers)

@@ -1,14 +1,18 @@
 """Read a file, a pipe or standard input, front to back."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from glsw.errors import InputError
+from glsw.host.made_database import MadeDatabase
 from glsw.host.reading import limits
 from glsw.host.reading.formats import BLAST_DATABASE, parse
+from glsw.host.reading.made import mapped_database
 from glsw.host.reading.spool import concatenate
 from glsw.host.sequences import SequenceSet
 
@@ -19,25 +23,37 @@ _BLAST_SUFFIXES = [
 
 
 def read_sequences(path: str | os.PathLike[str]) -> SequenceSet:
-    """Every record of a FASTA, FASTQ, GenBank, EMBL or Swiss-Prot file; "-" is standard input."""
-    return concatenate(read_chunks(path))
+    """Every record of a sequence file or a made database; "-" is standard input."""
+    with _content_of(path) as content:
+        return _whole(content)
 
 
 def read_chunks(path: str | os.PathLike[str]) -> Iterator[SequenceSet]:
     """The same records in order, a block of text's worth at a time, and never part of a record."""
+    with _content_of(path) as content:
+        yield from content.checked_chunks() if isinstance(content, MadeDatabase) else content
+
+
+def read_stream(stream: IO[bytes] | IO[str], name: str) -> SequenceSet:
+    return _whole(parse(_pieces(stream, name), name, name))
+
+
+def _whole(content: MadeDatabase | Iterator[SequenceSet]) -> SequenceSet:
+    return content.sequences if isinstance(content, MadeDatabase) else concatenate(content)
+
+
+@contextmanager
+def _content_of(path: str | os.PathLike[str]) -> Iterator[MadeDatabase | Iterator[SequenceSet]]:
     name = os.fsdecode(path)
     if name == "-":
+        source = "standard input"
         if sys.stdin is None:
-            raise InputError("standard input: is closed. Pipe sequences in, or name a file.")
-        yield from read_stream(getattr(sys.stdin, "buffer", sys.stdin), "standard input", "stdin")
+            raise InputError(f"{source}: is closed. Pipe sequences in, or name a file.")
+        yield parse(_pieces(getattr(sys.stdin, "buffer", sys.stdin), source), source, "stdin")
         return
     source = name if name.isprintable() and name else repr(name)
     with _open(name, source) as file:
-        yield from read_stream(file, source, _stem(name))
-
-
-def read_stream(stream: IO[bytes] | IO[str], source: str, bare_name: str) -> Iterator[SequenceSet]:
-    return parse(_pieces(stream, source), source, bare_name)
+        yield mapped_database(file, source) or parse(_pieces(file, source), source, _stem(name))
 
 
 def is_blast_database(name: str) -> bool:
@@ -53,7 +69,7 @@ def _pieces(stream: IO[bytes] | IO[str], source: str) -> Iterator[bytes]:
         raise InputError(f"{source}: reading failed ({error}). Is the file intact?") from None
 
 
-def _open(name: str, source: str) -> IO[bytes]:
+def _open(name: str, source: str) -> io.BufferedReader:
     # Windows reports a folder as a permission error, so ask first.
     if os.path.isdir(name):
         raise InputError(f"{source}: is a folder. Give a sequence file.")

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from glsw.errors import InputError
+from glsw.host.made_database import SIGNATURE, MadeDatabase
 from glsw.host.reading import letters
 from glsw.host.reading.archives import HEAD_BYTES, peek, unpacked
 from glsw.host.reading.entries import ENTRY_START, entries_as_fasta
 from glsw.host.reading.fasta import parse_fasta
 from glsw.host.reading.fastq import fastq_as_fasta
+from glsw.host.reading.made import copied_database
 from glsw.host.reading.text import binary_file_error, line_blocks
 from glsw.host.sequences import SequenceSet
 
@@ -51,9 +53,19 @@ _CONTENT_LINE = re.compile(rb"^[ \t]*([^;\s].*)", re.MULTILINE)
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
-def parse(pieces: Iterator[bytes], source: str, bare_name: str) -> Iterator[SequenceSet]:
-    """Chunks of records from the raw bytes of a file in any supported format."""
+def parse(
+    pieces: Iterator[bytes], source: str, bare_name: str
+) -> MadeDatabase | Iterator[SequenceSet]:
+    """A made database, or chunks of records, from the raw bytes of a file in any format."""
     head, pieces = peek(unpacked(pieces, source))
+    if head.startswith(SIGNATURE):
+        return copied_database(head, pieces, source)
+    return _parse_text(head, pieces, source, bare_name)
+
+
+def _parse_text(
+    head: bytes, pieces: Iterator[bytes], source: str, bare_name: str
+) -> Iterator[SequenceSet]:
     if not head:
         raise InputError(f"{source}: is empty. Give at least one sequence.")
     for signature, description in _OTHER_BINARY_FORMATS.items():

@@ -2,6 +2,11 @@
 
 # Large enough to hide the cost of NumPy's calls, small enough to stay in the processor's cache.
 BLOCK_BYTES = 2**20
+# Short input is parsed before threads would have started. Three keep the caller busy.
+BLOCKS_BEFORE_THREADS = 4
+MAX_THREADS = 3
+# An array that outgrows this moves to a reservation of SPILL_BYTES.
+RESERVE_BYTES = 4 * 2**20
 # An array that outgrows this moves to a temporary file.
 SPILL_BYTES = 512 * 2**20
 

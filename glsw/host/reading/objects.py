@@ -40,7 +40,7 @@ def as_sequences(source: object, default_name: str) -> SequenceSet:
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):
         stream: Any = source
-        return concatenate(read_stream(stream, default_name, default_name))
+        return read_stream(stream, default_name)
 
     records: Iterable[tuple[str, object]]
     if _is_biopython(source, "Seq", "MutableSeq") or _is_biopython(source, "SeqRecord"):

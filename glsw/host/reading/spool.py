@@ -21,22 +21,43 @@ class Spool:
         self.size = 0
         self._source = source
         self._memory = bytearray()
+        self._reserved: Bytes | None = None
         self._file: IO[bytes] | None = None
 
     def append(self, values: Bytes | Indices) -> None:
-        self.size += values.nbytes
-        if self.size <= limits.SPILL_BYTES:
-            self._memory += values.data
+        start, self.size = self.size, self.size + values.nbytes
+        if self.size > limits.SPILL_BYTES:
+            self._spill(start, values)
             return
+        if start <= limits.RESERVE_BYTES < self.size:
+            self._reserve()
+        if self._reserved is None:
+            self._memory += values.data
+        else:
+            self._reserved[start : self.size] = values.view(np.uint8)
+
+    def _reserve(self) -> None:
+        """Untouched pages cost nothing, and NumPy asks for huge ones, which saves most faults."""
+        with suppress(MemoryError):  # address space may be capped
+            self._reserved = np.empty(limits.SPILL_BYTES, np.uint8)
+            self._reserved[: len(self._memory)] = np.frombuffer(self._memory, np.uint8)
+            self._memory = bytearray()
+
+    def _spill(self, held: int, values: Bytes | Indices) -> None:
         with self._disk_errors():
             if self._file is None:
                 # It has no name on POSIX; Windows deletes it when its last handle closes.
                 self._file = tempfile.TemporaryFile(prefix="glsw-")  # noqa: SIM115
-                self._file.write(self._memory)
-                self._memory = bytearray()
+                reserved = self._reserved
+                self._file.write(self._memory if reserved is None else reserved[:held].data)
+                self._memory, self._reserved = bytearray(), None
             self._file.write(values.data)
 
     def take(self) -> Bytes:
+        if (reserved := self._reserved) is not None:
+            reserved.resize(self.size, refcheck=False)  # no view of it has been given out
+            self.close()
+            return reserved
         content: bytearray | mmap.mmap = self._memory
         if self._file is not None:
             with self._disk_errors():
@@ -50,7 +71,7 @@ class Spool:
         if self._file is not None:
             with suppress(OSError):  # on a full disk, closing retries the failed write
                 self._file.close()
-        self.size, self._memory, self._file = 0, bytearray(), None
+        self.size, self._memory, self._reserved, self._file = 0, bytearray(), None, None
 
     @contextmanager
     def _disk_errors(self) -> Iterator[None]:
