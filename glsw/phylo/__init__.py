@@ -1,0 +1,1 @@
+"""Bayesian phylogenetics of DNA, with the likelihood on the GPU."""

@@ -1,0 +1,137 @@
+"""A DNA alignment, from a NEXUS, FASTA or PHYLIP file or from Python objects."""
+
+import io
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.errors import InputError
+from glsw.host.text import printable
+from glsw.phylo import letters, nexus, phylip
+from glsw.phylo.letters import Row
+from glsw.phylo.nexus_matrix import nexus_rows
+from glsw.phylo.text import read_stream, read_text, shown
+
+FEWEST_TAXA = 3
+_log = logging.getLogger("glsw")
+_FASTA_START = re.compile(r"(?:\s*[;#].*\n)*\s*>")
+_OTHER_FORMATS = {
+    r"CLUSTAL|MUSCLE \(": "a Clustal alignment",
+    r"# STOCKHOLM": "a Stockholm alignment",
+    r"(?i)#mega": "a MEGA alignment",
+    r"\(": "a tree, not an alignment",
+    r"<": "a web page or XML",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    names: list[str]
+    # [taxon, site], with the bits A=1 C=2 G=4 T=8; a gap or missing data has all four.
+    states: NDArray[np.uint8] = field(repr=False)
+    source: str = "the alignment"
+
+
+def read_alignment(source: object) -> Alignment:
+    """Read and check an alignment of DNA or RNA.
+
+    `source` is a path, "-" for standard input, an open file, a Biopython alignment, SeqRecords,
+    or a mapping of names to letters.
+    """
+    if isinstance(source, Alignment):
+        return source
+    if isinstance(source, str) and "\n" in source:
+        source = io.StringIO(source)
+    if isinstance(source, str | os.PathLike):
+        return _from_text(*read_text(source))
+    name = "the alignment"
+    if isinstance(source, io.IOBase):
+        return _from_text(read_stream(cast(Any, source), name), name)
+    return _checked(_object_rows(source), name, dots_match=False)
+
+
+def _from_text(text: str, source: str) -> Alignment:
+    if start := _FASTA_START.match(text):
+        return _checked(_fasta_rows(text[start.end() - 1 :], source), source, dots_match=False)
+    if phylip.HEADER.match(text):
+        return _checked(phylip.phylip_rows(text, source), source, dots_match=True)
+    if nexus.is_nexus(text):
+        return _checked(nexus_rows(text, source), source, dots_match=True)
+    text = text.lstrip()
+    kinds = [f"is {kind}" for sign, kind in _OTHER_FORMATS.items() if re.match(sign, text)]
+    cause = kinds[0] if kinds else f"starts with {shown(text.splitlines()[0])}"
+    raise InputError(
+        f"{source}: {cause}. Give NEXUS (starting '#NEXUS'), FASTA (starting '>') or PHYLIP "
+        "(starting with the numbers of taxa and sites)."
+    )
+
+
+def _fasta_rows(text: str, source: str) -> list[Row]:
+    from Bio.SeqIO.FastaIO import SimpleFastaParser
+
+    lines = (line.strip() + "\n" for line in text.split("\n"))
+    kept = io.StringIO("".join(line for line in lines if not line.startswith((";", "#"))))
+    records = [(title.strip(), letters.squeezed(row)) for title, row in SimpleFastaParser(kept)]
+    words = [title.split()[0] if title else "" for title, _ in records]
+    if len(set(words)) < len(words) == len({title for title, _ in records}):
+        _log.info("%s: headers share their first word, so whole headers name the taxa.", source)
+        return records
+    return [(word, row) for word, (_, row) in zip(words, records, strict=True)]
+
+
+def _object_rows(source: Any) -> list[Row]:
+    if hasattr(source, "coordinates"):  # Bio.Align.Alignment, whose records hold no gaps
+        names = [getattr(record, "id", "") for record in source.sequences]
+        return [(name, source[taxon]) for taxon, name in enumerate(names)]
+    if isinstance(source, Mapping):
+        return [(str(name), _letters_of(row)) for name, row in source.items()]
+    if isinstance(source, Iterable):
+        records = list(source)
+        if all(hasattr(record, "id") and hasattr(record, "seq") for record in records):
+            return [(record.id or "", _letters_of(record)) for record in records]
+    raise InputError(
+        f"this {type(source).__name__} is not an alignment. Give a path, a Biopython alignment, "
+        "SeqRecords, or a mapping of names to letters."
+    )
+
+
+def _letters_of(row: Any) -> str:
+    row = getattr(row, "seq", row)
+    try:
+        return letters.squeezed(row if isinstance(row, str) else row.__bytes__().decode("latin-1"))
+    except (AttributeError, ValueError):
+        if isinstance(row, bytes):
+            return letters.squeezed(row.decode("latin-1"))
+        raise InputError(
+            f"the alignment: a row of type {type(row).__name__} has no letters. Give text or a Seq."
+        ) from None
+
+
+def _checked(rows: list[Row], source: str, dots_match: bool) -> Alignment:
+    names = [printable(name).strip() for name, _ in rows]
+    letters.refuse_protein(rows, source)
+    letters.refuse_duplicates(names, source)
+    if len(rows) < FEWEST_TAXA:
+        raise InputError(
+            f"{source}: has too few taxa ({len(rows)}). A tree needs at least {FEWEST_TAXA}."
+        )
+    sites = Counter(len(row) for _, row in rows).most_common(1)[0][0]
+    letters.refuse_ragged(rows, sites, source, "others have")
+    if not sites:
+        raise InputError(f"{source}: has names but no sites. Check the step that wrote it.")
+    states = letters.encode(rows, source, dots_match)
+    if blank := np.flatnonzero((states == letters.ANY_BASE).all(axis=1)).tolist():
+        _log.warning(
+            "%s: %s%s only gaps and missing data, and may land anywhere in the tree.",
+            source,
+            shown(names[blank[0]]),
+            f" and {len(blank) - 1} more have" if len(blank) > 1 else " has",
+        )
+    return Alignment(names, states, source)
