@@ -167,12 +167,11 @@ def _interleaved(lines: list[Row], taxa: int | None, sites: int, source: str) ->
     names = [name for name, _ in lines]
     if any(len(letters) != sites for _, letters in rows):
         refuse_duplicates(names[: taxa or len(rows)], source)
-    if taxa and len(rows) > taxa and (stray := rows[taxa][0]) and names.index(stray) >= taxa:
-        if len(rows[taxa][1]) != sites:
-            raise InputError(
-                f"{source}: {shown(stray)} is not in the matrix's first block. "
-                "Spell each name the same way in every block."
-            )
+    if taxa and len(rows) > taxa and len(rows[taxa][1]) != sites:
+        raise InputError(
+            f"{source}: {shown(rows[taxa][0])} is not in the matrix's first block. "
+            "Spell each name the same way in every block."
+        )
     return rows
 
 

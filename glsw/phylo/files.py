@@ -1,0 +1,95 @@
+"""Samples and the consensus, in the files that MrBayes writes."""
+
+import os
+import statistics
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+
+from glsw.host.output import replacing
+from glsw.phylo.consensus import Branch
+from glsw.phylo.newick import format_tree
+from glsw.phylo.nexus import quoted
+from glsw.phylo.samples import Samples
+from glsw.phylo.summary import Summary
+
+Prefix = str | os.PathLike[str]
+
+
+def output_paths(prefix: Prefix, run_count: int) -> list[str]:
+    """Each run's .p and .t file, then the consensus as NEXUS and as Newick."""
+    samples = [stem + end for stem in _run_stems(prefix, run_count) for end in (".p", ".t")]
+    return [*samples, *_consensus_paths(prefix)]
+
+
+def write_samples(prefix: Prefix, names: Sequence[str], runs: Sequence[Samples]) -> None:
+    # The ID ties an analysis's files together. MrBayes draws it at random; this one repeats.
+    stamp = f"[ID: {zlib.crc32(repr([*names, *(run.rows[:2] for run in runs)]).encode()):010d}]"
+    for stem, run in zip(_run_stems(prefix, len(runs)), runs, strict=True):
+        _write(f"{stem}.p", _parameter_lines(stamp, run))
+        _write(f"{stem}.t", _tree_lines(stamp, names, run))
+
+
+def write_summary(prefix: Prefix, summary: Summary) -> None:
+    nexus_path, newick_path = _consensus_paths(prefix)
+    _write(nexus_path, _consensus_lines(summary))
+    _write(newick_path, [summary.newick])
+
+
+def _run_stems(prefix: Prefix, run_count: int) -> list[str]:
+    stem = os.fspath(prefix)
+    return [stem] if run_count == 1 else [f"{stem}.run{n + 1}" for n in range(run_count)]
+
+
+def _consensus_paths(prefix: Prefix) -> tuple[str, str]:
+    return f"{os.fspath(prefix)}.con.tre", f"{os.fspath(prefix)}.con.nwk"
+
+
+def _write(path: str, lines: Iterable[str]) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _parameter_lines(stamp: str, run: Samples) -> Iterator[str]:
+    yield stamp
+    yield "\t".join(run.columns)
+    for generation, *values in run.rows:
+        # MrBayes's seven digits would round a large alignment's LnL to a tenth.
+        yield "\t".join([str(int(generation)), *(f"{value:.9e}" for value in values)])
+
+
+def _tree_lines(stamp: str, names: Sequence[str], run: Samples) -> Iterator[str]:
+    numbers = _numbers(names)
+    yield from ("#NEXUS", stamp, "[Param: tree]", "begin trees;", "   translate")
+    yield ",\n".join(f"{n:>8} {quoted(name)}" for n, name in enumerate(names, 1)) + ";"
+    for row, tree in zip(run.rows, run.trees, strict=True):
+        yield f"   tree gen.{int(row[0])} = [&U] {format_tree(tree, numbers)}"
+    yield "end;"
+
+
+def _consensus_lines(summary: Summary) -> Iterator[str]:
+    names, consensus = summary.names, summary.consensus
+    yield from ("#NEXUS", "begin taxa;", f"\tdimensions ntax={len(names)};", "\ttaxlabels")
+    yield from (f"\t\t{quoted(name)}" for name in names)
+    yield from ("\t\t;", "end;", "begin trees;", "\ttranslate")
+    yield ",\n".join(f"\t\t{n}\t{quoted(name)}" for n, name in enumerate(names, 1))
+    yield "\t\t;"
+    comments = [_comments(branch) if branch else ("", "") for branch in consensus.branches]
+    yield f"   tree con_50_majrule = [&U] {format_tree(consensus.edges, _numbers(names), comments)}"
+    yield "end;"
+
+
+def _numbers(names: Sequence[str]) -> list[str]:
+    return [str(number) for number in range(1, len(names) + 1)]
+
+
+def _comments(branch: Branch) -> tuple[str, str]:
+    """What FigTree shows for a node, and for the branch to it."""
+    frequencies, percent = branch.frequencies, f"{100 * branch.probability:.0f}"
+    spread = statistics.stdev(frequencies) if len(frequencies) > 1 else 0.0
+    return (
+        f"[&prob={branch.probability:.8e},prob_stddev={spread:.8e},"
+        f"prob_range={{{min(frequencies):.8e},{max(frequencies):.8e}}},"
+        f'prob(percent)="{percent}",prob+-sd="{percent}+-{100 * spread:.0f}"]',
+        f"[&length_mean={branch.mean_length:.8e},length_median={branch.median_length:.8e},"
+        f"length_95%HPD={{{branch.length_hpd[0]:.8e},{branch.length_hpd[1]:.8e}}}]",
+    )
