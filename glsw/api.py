@@ -7,23 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.buffers.thread import DeviceThread
 from glsw.errors import DeviceError, InputError, OptionError
 from glsw.host.alphabets import DNA, choose_alphabet, guess_alphabet
 from glsw.host.hits import Hit, QueryResult
 from glsw.host.options import (
     DEFAULT_BATCH_SIZE,
+    DEFAULT_POOL_WAIT,
     DeviceOptions,
     HitLimits,
+    PoolOptions,
     QueryOptions,
-    parse_device,
     parse_memory,
+    split_device,
 )
 from glsw.host.reading import as_sequences
 from glsw.host.scheduler import CancelledError
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
-from glsw.search import Request, Search
+from glsw.pool.venue import Venue
+from glsw.search import Request
 
 
 class Searcher:
@@ -32,6 +34,7 @@ class Searcher:
     `database`, like every query, is a path, a sequence (str, Seq or SeqRecord) or a list of
     sequences. With no `scoring`, it is BLOSUM62 11/1 for protein and 2/-3 5/2 for DNA. The other
     arguments are the options of `glsw compare`; `gpu_memory` is in bytes, or a size like "2G".
+    `pool` is a pool's folder, or a `distributed.Client` of your own cluster.
 
     >>> with Searcher(["GGGGSSSSMKWCHYFGGGGSSSS", "MKWHYF"]) as searcher:
     ...     searcher.scores("MKWCHYF").tolist()
@@ -50,21 +53,29 @@ class Searcher:
         frame_budget: float | None = None,
         gpu_memory: int | str | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
+        pool: Any = None,
+        min_opengl: float | str | None = None,
+        min_video_memory: int | str | None = None,
+        pool_wait: float = DEFAULT_POOL_WAIT,
     ) -> None:
         if not isinstance(scoring, Scoring | None):
             raise OptionError(f"scoring is {scoring!r}. Give a glsw.Scoring, or None.")
         query_options = QueryOptions(strand, mask)
         memory = parse_memory(gpu_memory) if isinstance(gpu_memory, str) else gpu_memory
-        options = DeviceOptions(parse_device(device), kernel, frame_budget, memory, batch_size)
+        device, all_devices = split_device(device)
+        options = DeviceOptions(device, kernel, frame_budget, memory, batch_size)
+        if isinstance(min_video_memory, str):
+            min_video_memory = parse_memory(min_video_memory, "min-video-memory")
+        pool_options = PoolOptions(pool, all_devices, min_opengl, min_video_memory, pool_wait)
         self._guessed_alphabet = scoring is None
-        thread = DeviceThread(options.device)
+        venue = Venue(options, pool_options)
         try:
             subjects = as_sequences(database, "subject")
             if scoring is None:
                 scoring = Scoring.dna() if guess_alphabet(subjects) == DNA else Scoring()
-            self._search = Search(thread, subjects, scoring, query_options, options)
+            self._search = venue.search(subjects, scoring, query_options)
         except BaseException:
-            thread.close()
+            venue.close()
             raise
         self._close = weakref.finalize(self, self._search.close)
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, NoReturn, TypeAlias
 
 from glsw.errors import OptionError
-from glsw.host.options import DEVICES, LONGEST_BUDGET_MS, parse_device
+from glsw.host.options import ALL_DEVICES, DEVICES, LONGEST_BUDGET_MS, parse_device
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -53,14 +53,15 @@ def hint(word: str, known: Sequence[str]) -> str:
     return f" (did you mean {nearest[0]}?)" if nearest else ""
 
 
-def add_device_options(parser: Parser) -> "argparse._ArgumentGroup":
+def add_device_options(parser: Parser, offers_all: bool = False) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("device")
     group.add_argument(
         "--device",
         type=parse_device,
         default="auto",
-        metavar="|".join((*DEVICES, "N")),
-        help="auto takes a GPU if there is one; gl is any OpenGL; N is from `glsw devices`",
+        metavar="|".join((*DEVICES, *[ALL_DEVICES] * offers_all, "N")),
+        help="auto takes a GPU if there is one; gl is any OpenGL; N is from `glsw devices`"
+        + "; all is every GPU" * offers_all,
     )
     group.add_argument(
         "--frame-budget",

@@ -13,13 +13,16 @@ from glsw.cli.console import Progress
 from glsw.errors import OptionError
 from glsw.host.options import (
     DEFAULT_BATCH_SIZE,
+    DEFAULT_POOL_WAIT,
     KERNELS,
     MASKS,
     STRANDS,
     DeviceOptions,
     HitLimits,
+    PoolOptions,
     QueryOptions,
     parse_memory,
+    split_device,
 )
 
 if TYPE_CHECKING:
@@ -80,23 +83,30 @@ def register(commands: Commands) -> None:
     add("--stats", metavar="FILE", help="write cells and timings as JSON")
     add_quiet(output)
 
-    add = add_device_options(parser).add_argument
+    add = add_device_options(parser, offers_all=True).add_argument
     add("--kernel", choices=("auto", *KERNELS), default="auto", help="naming one means OpenGL")
     add("--gpu-memory", metavar="SIZE", help="most video memory to use, such as 512M or 2G")
     add("--batch-size", type=int, default=DEFAULT_BATCH_SIZE, metavar="N",
         help=f"subjects per texture, for diagonal and tiled ({DEFAULT_BATCH_SIZE})")  # fmt: skip
 
+    add = parser.add_argument_group("pool").add_argument
+    add("--pool", metavar="DIR", help="run on that pool; see `glsw pool --help`")
+    add("--min-opengl", metavar="VERSION", help="only on workers with this OpenGL, such as 4.3")
+    add("--min-video-memory", metavar="SIZE", help="only on workers with this much, such as 2G")
+    add("--pool-wait", type=float, default=DEFAULT_POOL_WAIT, metavar="S",
+        help="the wait for a suitable worker, or a lost scheduler (%(default)g)")  # fmt: skip
+
 
 def run(arguments: argparse.Namespace) -> None:
-    from glsw.buffers.thread import DeviceThread
     from glsw.host.output import refuse_overwriting, text_output
     from glsw.host.reading import read_sequences
+    from glsw.pool.venue import Venue
     from glsw.reports import ReportContext, parse_format, plot
-    from glsw.search import Request, Search
+    from glsw.search import Request
 
     limits = HitLimits(arguments.top, arguments.ties, arguments.evalue, arguments.min_score)
     query_options = QueryOptions(arguments.strand, arguments.mask)
-    device_options = _device_options(arguments)
+    device_options, pool_options = _device_options(arguments)
     report = parse_format(arguments.outfmt)
     if arguments.plot:
         plot.check_plot(arguments.plot)
@@ -110,13 +120,13 @@ def run(arguments: argparse.Namespace) -> None:
     request = Request(limits, report.needs_alignments, plot_count)
 
     with ExitStack() as stack:
-        thread = stack.enter_context(closing(DeviceThread(device_options.device)))
+        venue = stack.enter_context(closing(Venue(device_options, pool_options)))
         stream = stack.enter_context(text_output(arguments.output, keep_partial=True))
         stats_stream = arguments.stats and stack.enter_context(text_output(arguments.stats))
         queries, database = read_sequences(arguments.query), read_sequences(arguments.database)
         scoring = _scoring(arguments, queries, database)
         report.check(scoring)
-        search = Search(thread, database, scoring, query_options, device_options)
+        search = venue.search(database, scoring, query_options)
         stack.callback(search.close)
         plotted: list[QueryResult] = []
 
@@ -139,16 +149,23 @@ def run(arguments: argparse.Namespace) -> None:
     _log.info("%s", _summary(search.stats))
 
 
-def _device_options(arguments: argparse.Namespace) -> DeviceOptions:
+def _device_options(arguments: argparse.Namespace) -> tuple[DeviceOptions, PoolOptions]:
+    device, all_devices = split_device(arguments.device)
     memory = None if arguments.gpu_memory is None else parse_memory(arguments.gpu_memory)
-    return DeviceOptions(
-        arguments.device,
+    options = DeviceOptions(
+        device,
         arguments.kernel,
         arguments.frame_budget,
         memory,
         arguments.batch_size,
         arguments.render_to_texture,
     )
+    least = arguments.min_video_memory
+    least = None if least is None else parse_memory(least, "min-video-memory")
+    pool = PoolOptions(
+        arguments.pool, all_devices, arguments.min_opengl, least, arguments.pool_wait
+    )
+    return options, pool
 
 
 def _scoring(
@@ -178,6 +195,8 @@ def _scoring(
 
 
 def _summary(stats: "Stats") -> str:
+    if not stats.cells:
+        return "all scores came from the journal"
     gcups = stats.cells / stats.seconds / 1e9
     return (
         f"{stats.device}, {stats.kernel} kernel: {stats.cells:,} cells in {stats.seconds:.2f} s, "

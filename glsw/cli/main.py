@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from glsw.cli import compare, devices, makedb, test, thesis
+from glsw.cli import compare, devices, makedb, map_reads, phylo, pool, test, thesis
 from glsw.cli.arguments import Parser
 from glsw.cli.console import reporting, say
 from glsw.errors import GlswError, OptionError
@@ -13,7 +13,7 @@ from glsw.version import __version__
 
 FAILURE, USAGE, INTERRUPTED = 1, 2, 130
 
-_COMMANDS = (compare, makedb, test, devices)
+_COMMANDS = (compare, makedb, map_reads, phylo, test, devices, pool)
 # The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
 _SWITCH_SECONDS = 0.0005
 _CURES: dict[int | None, str] = {

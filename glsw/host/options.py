@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,13 +14,19 @@ KERNELS = ("diagonal", "tiled", "wavefront")
 STRANDS = ("both", "plus", "minus")
 MASKS = ("none", "lowercase", "low-complexity")
 DEVICES = ("auto", "gl", "cpu")
+ALL_DEVICES = "all"  # for searches only, which then run on a private pool
 
+LOOPBACK = "127.0.0.1"
+DEFAULT_POOL_WAIT = 300.0
+DEFAULT_TASK_SECONDS = 1.0
+DEFAULT_CACHE_BYTES = 10 << 30
 DEFAULT_BATCH_SIZE = 2048
 # Intel's driver resets the GPU after 640 ms, the shortest watchdog known.
 LONGEST_BUDGET_MS = 500.0
 _BUDGET_WITH_DISPLAY_MS = 16.0
 _BUDGET_WITHOUT_DISPLAY_MS = 250.0
 _LEAST_MEMORY = 1 << 20
+_OR_A_NUMBER = " or a number from `glsw devices`"
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class DeviceOptions:
 
     def __post_init__(self) -> None:
         if isinstance(self.device, str):
-            require_choice("device", self.device, DEVICES, " or a number from `glsw devices`")
+            require_choice("device", self.device, DEVICES, _OR_A_NUMBER)
         else:
             require_whole("device", self.device, 0)
         if not isinstance(self.kernel, Path):
@@ -81,15 +88,62 @@ class DeviceOptions:
         return _BUDGET_WITH_DISPLAY_MS if has_display else _BUDGET_WITHOUT_DISPLAY_MS
 
 
+@dataclass(frozen=True)
+class PoolOptions:
+    pool: object = None  # a pool's folder, or a distributed.Client
+    all_devices: bool = False
+    min_opengl: float | str | None = None
+    min_video_memory: int | None = None
+    wait: float = DEFAULT_POOL_WAIT
+
+    def __post_init__(self) -> None:
+        if self.min_opengl is not None and not re.fullmatch(r"\d(\.\d)?", str(self.min_opengl)):
+            raise OptionError(f"min-opengl is {self.min_opengl!r}. Give a version such as 4.3.")
+        if self.min_video_memory is not None:
+            require_whole("min-video-memory, in bytes,", self.min_video_memory, 1)
+        if self.wait != 0:
+            require_positive("pool-wait", self.wait)
+        is_choosy = (self.min_opengl, self.min_video_memory) != (None, None)
+        if self.pool is None and (is_choosy or self.wait != DEFAULT_POOL_WAIT):
+            raise OptionError("--min-opengl, --min-video-memory and --pool-wait need --pool DIR.")
+
+    @property
+    def opengl_code(self) -> int:
+        return round(100 * float(self.min_opengl or 0))
+
+    def check(self, options: DeviceOptions) -> None:
+        """A pool's workers choose their own devices, and how much of them to lend."""
+        if isinstance(options.kernel, Path) and (self.pool is not None or self.all_devices):
+            raise OptionError("a shader file runs on one device only. Name a built-in kernel.")
+        if self.pool is None:
+            return
+        if self.all_devices or options.device not in ("auto", "gl"):
+            raise OptionError("with --pool, --device is auto, or gl for workers with OpenGL only.")
+        is_limited = (options.frame_budget, options.gpu_memory) != (None, None)
+        if is_limited and isinstance(self.pool, str | os.PathLike):
+            raise OptionError(
+                "each worker sets its own --frame-budget and --gpu-memory. "
+                "Give them to `glsw pool work`."
+            )
+
+
+def split_device(text: str | int) -> tuple[str | int, bool]:
+    """A search's --device: what to use if there is one device, and whether to use every GPU."""
+    device = parse_device(text)
+    if isinstance(device, str):
+        require_choice("device", device, (*DEVICES, ALL_DEVICES), _OR_A_NUMBER)
+    return ("auto", True) if device == ALL_DEVICES else (device, False)
+
+
 def parse_device(text: str | int) -> str | int:
     return int(text) if isinstance(text, str) and text.isdecimal() else text
 
 
-def parse_memory(text: str) -> int:
+def parse_memory(text: str, name: str = "gpu-memory") -> int:
     """Bytes, from "512M" or "1.5G". A bare number counts megabytes."""
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(?:I?B)?)?\s*", text.upper())
     if not match:
-        raise OptionError(f"gpu-memory is {text!r}. Give a size such as 512M or 2G.")
+        raise OptionError(f"{name} is {text!r}. Give a size such as 512M or 2G.")
     return int(float(match[1]) * (1 << 10 * ("KMGT".index(match[2] or "M") + 1)))
 
 

@@ -1,0 +1,186 @@
+"""`glsw pool`: make a pool, run its scheduler, lend it a GPU, and see what it is doing."""
+
+import argparse
+import logging
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from glsw.cli.arguments import Commands, Parser, add_device_options, add_quiet
+from glsw.errors import OptionError
+from glsw.host.options import (
+    DEFAULT_CACHE_BYTES,
+    DEFAULT_TASK_SECONDS,
+    LOOPBACK,
+    DeviceOptions,
+    parse_memory,
+    require_positive,
+)
+from glsw.host.text import printable
+from glsw.pool.extra import require_extra
+
+if TYPE_CHECKING:
+    from glsw.pool.folder import PoolFolder
+    from glsw.pool.idle import IdleRules
+    from glsw.pool.messages import Card
+
+_log = logging.getLogger("glsw")
+
+_DEFAULT_PORT = 8786
+_RULES = {"idle_input": "input_seconds", "idle_cpu": "cpu_percent", "idle_video": "video_memory_mb"}
+
+
+def register(commands: Commands) -> None:
+    summary = "search on the idle GPUs of many machines"
+    parser = commands.add_parser("pool", help=summary, description=summary)
+    actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def action(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> Parser:
+        parser = actions.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=run)
+        parser.add_argument("folder", metavar="DIR", type=Path, help="the pool's folder")
+        add_quiet(parser)
+        return parser
+
+    add = action("init", _init, "make a pool: its address and certificates").add_argument
+    add("--host", default=LOOPBACK, metavar="H",
+        help="the scheduler's machine, as members reach it (this machine only)")  # fmt: skip
+    add("--port", type=int, default=_DEFAULT_PORT, metavar="P", help=f"({_DEFAULT_PORT})")
+
+    add = action("serve", _serve, "run the pool's scheduler").add_argument
+    add("--listen", metavar="ADDRESS", help="where to listen, if not on the pool's host")
+
+    work = action("work", _work, "lend this machine's GPU while it is idle")
+    add = work.add_argument_group("when the machine is idle; off drops a rule").add_argument
+    add("--always", action="store_true", help="lend it always, at normal priority")
+    rule: dict[str, Any] = {"type": _number_or_off, "default": argparse.SUPPRESS}
+    add("--idle-input", metavar="S", help="seconds with no keyboard or mouse (1)", **rule)
+    add("--idle-cpu", metavar="PERCENT", help="most CPU used by other programs (10)", **rule)
+    add("--idle-video", metavar="MB", help="most change in their video memory (64)", **rule)
+    add = add_device_options(work).add_argument
+    add("--gpu-memory", metavar="SIZE", help="most video memory to use, such as 512M or 2G")
+    add = work.add_argument
+    add("--cache-size", metavar="SIZE", default=f"{DEFAULT_CACHE_BYTES >> 30}G",
+        help="most disk space for database shards (%(default)s)")  # fmt: skip
+    add("--task-seconds", type=float, default=DEFAULT_TASK_SECONDS, metavar="S",
+        help="about how much work an interruption may cost (%(default)g)")  # fmt: skip
+    add("--name", help="what the pool calls this worker (its host and process)")
+    add("--port", type=int, default=0, metavar="P", help="where the scheduler reaches it (any)")
+
+    action("status", _status, "list the pool's workers and jobs")
+
+
+def _number_or_off(text: str) -> float | None:
+    try:
+        return None if text == "off" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or off") from None
+
+
+def _open(arguments: argparse.Namespace) -> "PoolFolder":
+    require_extra("glsw pool")
+    from glsw.pool.folder import PoolFolder
+
+    return PoolFolder.open(arguments.folder)
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    require_extra("glsw pool")
+    from glsw.pool.folder import PoolFolder
+
+    pool = PoolFolder.create(arguments.folder, arguments.host, arguments.port)
+    _log.info("made a pool at %s. Start it with `glsw pool serve %s`.", pool.address, pool.path)
+    _log.info("whoever has a copy of %s can run code on every machine in the pool", pool.path)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    pool = _open(arguments)
+    import asyncio
+
+    from glsw.pool.nodes import quiet_dask, serve
+
+    with quiet_dask():
+        asyncio.run(serve(pool, arguments.listen))
+
+
+def _work(arguments: argparse.Namespace) -> None:
+    memory = None if arguments.gpu_memory is None else parse_memory(arguments.gpu_memory)
+    options = DeviceOptions(arguments.device, "auto", arguments.frame_budget, memory)
+    cache_bytes = parse_memory(arguments.cache_size, "cache-size")
+    require_positive("task-seconds", arguments.task_seconds)
+    if math.isinf(arguments.task_seconds):
+        raise OptionError("task-seconds is inf. Give a number of seconds.")
+    if not 0 <= arguments.port < 1 << 16:
+        raise OptionError(f"port is {arguments.port}. Give a number from 1 to 65535.")
+    pool = _open(arguments)
+    rules = _rules(arguments)
+    import asyncio
+
+    from glsw.pool.child import Settings
+    from glsw.pool.idle import IdleMonitor
+    from glsw.pool.lender import Lender
+    from glsw.pool.lending import worker_name
+    from glsw.pool.nodes import quiet_dask, work
+    from glsw.pool.shards import ShardCache, cache_folder
+
+    shards = ShardCache(cache_folder("shards"), cache_bytes)
+    name = arguments.name or worker_name()
+    settings = Settings(name, options, arguments.task_seconds, low_priority=rules is not None)
+    monitor = IdleMonitor(rules) if rules else None
+    with quiet_dask(), closing(Lender(settings, monitor)) as lender:
+        asyncio.run(work(pool, lender, shards, arguments.port))
+
+
+def _rules(arguments: argparse.Namespace) -> "IdleRules | None":
+    from glsw.pool.idle import IdleRules
+
+    given = {rule: getattr(arguments, name) for name, rule in _RULES.items() if name in arguments}
+    if arguments.always and given:
+        raise OptionError("--always cannot go with an --idle option. Drop one or the other.")
+    return None if arguments.always else IdleRules(**given)
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    pool = _open(arguments)
+    from glsw.pool.link import Link
+
+    with closing(Link(pool)) as link:
+        survey = link.survey()
+    cards = sorted(survey.workers, key=lambda card: (-card.idle_seconds, card.name))
+    print(f"Pool at {pool.address}")
+    header = ("Worker", "Device", "OpenGL", "Video MB", "Tasks", "State")
+    _print_table(header, [_worker_row(card) for card in cards], "No workers.")
+    jobs = [
+        (job["label"], job["owner"], f"{survey.time - job['ticket']:,.0f} s", f"{job['done']:.0%}",
+         job["trouble"] or ("queued" if place else "running"))
+        for place, job in enumerate(survey.jobs)
+    ]  # fmt: skip
+    _print_table(("Job", "From", "Age", "Done", "State"), jobs, "No jobs.")
+
+
+def _worker_row(card: "Card") -> tuple[str, ...]:
+    from glsw.pool.messages import LENT, Needs, opengl_name
+
+    if objection := Needs().objection(card):
+        state = f"gets no work; {objection}"
+    elif card.state == LENT:
+        is_always = math.isinf(card.idle_seconds)
+        state = "always lent" if is_always else f"idle for {card.idle_seconds:,.0f} s"
+    else:
+        state = f"{card.state}: {card.reason}" if card.reason else card.state
+    opengl = opengl_name(card.opengl) if card.opengl else "-"
+    memory = f"{card.video_mb:,}" if card.video_mb else "-"
+    return card.name, card.device or "-", opengl, memory, f"{card.tasks_done:,}", state
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:
+    print()
+    if not rows:
+        print(if_empty)
+        return
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,150 @@
+"""A job's finished blocks, on disk: where its scores wait their turn, and what a rerun resumes.
+
+The file is a line of text, `glsw journal VERSION FINGERPRINT`, and then records. A record is its
+length and CRC-32, then little-endian integers: a block's five (64 bits), and, 32 bits each, the
+number of lists, the length of each, all their subjects and all their scores.
+"""
+
+import logging
+import os
+import struct
+import tempfile
+import threading
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import locket
+import numpy as np
+
+from glsw.errors import InputError
+from glsw.host.scores import Found
+from glsw.pool.blocks import Block
+
+VERSION = 1
+
+_log = logging.getLogger("glsw")
+_FRAME = struct.Struct("<QI")
+_BLOCK = struct.Struct("<5q")
+_NUMBER = np.dtype("<u4")
+_ABANDONED_SECONDS = 30 * 24 * 3600
+
+
+class Journal:
+    """One thread may add while another takes."""
+
+    def __init__(self, file: BinaryIO, fingerprint: str, name: str) -> None:
+        self._file, self._name = file, name
+        self._lock = threading.Lock()
+        self._places: defaultdict[int, list[int]] = defaultdict(list)  # by first query
+        self.resumed: list[Block] = []
+        self.is_spent = False  # set it when the job is done, and the file is removed
+        self._start(f"glsw journal {VERSION} {fingerprint}\n".encode())
+        self._end = self._first_record = file.tell()
+        while record := self._read(self._end):
+            self.resumed.append(Block(*_BLOCK.unpack_from(record)))
+            self._note(self.resumed[-1])
+        file.truncate(self._end)  # a kill can tear the last record
+
+    @property
+    def is_empty(self) -> bool:
+        return self._end == self._first_record
+
+    def add(self, block: Block, found: list[Found]) -> None:
+        counts = np.array([len(found), *(len(each.indices) for each in found)])
+        numbers = [counts, *(each.indices for each in found), *(each.scores for each in found)]
+        record = _BLOCK.pack(*block) + np.concatenate(numbers).astype(_NUMBER).tobytes()
+        with self._lock:
+            try:
+                self._file.seek(self._end)
+                self._file.write(_FRAME.pack(len(record), zlib.crc32(record)) + record)
+                self._file.flush()
+            except OSError as error:
+                error.filename = self._name
+                raise
+            self._note(block)
+
+    def take(self, query: int) -> Iterator[tuple[Block, list[Found]]]:
+        """The blocks whose first query this is."""
+        for place in self._places.pop(query, ()):
+            with self._lock:
+                record = self._read(place)
+            if not record:
+                raise InputError(f"{self._name} changed during the search. Run the search again.")
+            numbers = np.frombuffer(record, _NUMBER, offset=_BLOCK.size).astype(np.int64)
+            counts, values = np.split(numbers[1:], numbers[:1])
+            indices, scores = (np.split(half, counts.cumsum()[:-1]) for half in np.split(values, 2))
+            yield Block(*_BLOCK.unpack_from(record)), list(map(Found, indices, scores))
+
+    def _start(self, header: bytes) -> None:
+        line = self._file.readline(len(header) + 16)
+        words = line.split()
+        is_versioned = words[:2] == header.split()[:2] and words[2:] and words[2].isdigit()
+        if is_versioned and int(words[2]) > VERSION:
+            raise InputError(
+                f"{self._name} is a version {int(words[2])} journal, and this glsw reads up to "
+                f"{VERSION}. Upgrade glsw, or delete the file to start the search afresh."
+            )
+        if line != header:
+            self._file.seek(0)
+            self._file.truncate()
+            self._file.write(header)
+            self._file.flush()
+
+    def _note(self, block: Block) -> None:
+        self._places[block.first].append(self._end)
+        self._end = self._file.tell()
+
+    def _read(self, place: int) -> bytes:
+        """Empty unless a whole, sound record is there."""
+        room = self._file.seek(0, os.SEEK_END) - place - _FRAME.size
+        if room < 0:
+            return b""
+        self._file.seek(place)
+        size, checksum = _FRAME.unpack(self._file.read(_FRAME.size))
+        record = self._file.read(size) if size <= room else b""
+        return record if zlib.crc32(record) == checksum else b""
+
+
+@contextmanager
+def open_journal(folder: Path, fingerprint: str) -> Iterator[Journal]:
+    """The journal of the job with this fingerprint, which covers all that decides its scores."""
+    path, lock_path = folder / f"{fingerprint}.journal", folder / f"{fingerprint}.lock"
+    _remove_abandoned(folder, fingerprint)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locket.lock_file(lock_path, timeout=0))
+        except locket.LockError:
+            _log.info("the same search is already running, so this one cannot be resumed")
+            unnamed = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            journal = Journal(unnamed, fingerprint, str(folder))
+        else:
+            path.touch(0o600)
+            lock_path.touch()
+            stack.callback(_remove, lock_path)
+            file = stack.enter_context(path.open("r+b"))
+            journal = Journal(file, fingerprint, str(path))
+
+            @stack.callback
+            def remove_if_useless() -> None:
+                if journal.is_spent or journal.is_empty:
+                    file.close()
+                    _remove(path)
+
+        yield journal
+
+
+def _remove_abandoned(folder: Path, but: str) -> None:
+    for path in (*folder.glob("*.journal"), *folder.glob("*.lock")):
+        with suppress(OSError):
+            if path.stem != but and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

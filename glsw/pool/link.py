@@ -1,0 +1,191 @@
+"""The client's connection to a scheduler: a pool's, or that of the user's own cluster."""
+
+import asyncio
+import uuid
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from distributed import Client, KilledWorker
+
+from glsw.errors import DeviceError, OptionError
+from glsw.host.options import DeviceOptions
+from glsw.pool.desk import Desk
+from glsw.pool.folder import PoolFolder, UnreachableError
+from glsw.pool.lending import enlist, run_task
+from glsw.pool.messages import FAILED, TASK_NAME, Card, Failed, Needs, Scored, ShardMissing, Task
+from glsw.pool.nodes import quiet_dask
+from glsw.pool.shards import Shard
+from glsw.version import __version__
+
+Result = TypeVar("Result")
+Answer = Scored | ShardMissing | Failed
+
+_POLL_SECONDS = 0.05
+_CALL_SECONDS = 60.0
+_CONNECT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    time: float  # on the scheduler's clock
+    workers: list[Card]
+    jobs: list[dict[str, Any]]
+
+
+class Link:
+    """Its methods raise UnreachableError once the scheduler is lost."""
+
+    def __init__(self, pool: PoolFolder | Client, options: DeviceOptions | None = None) -> None:
+        """`options` choose the devices of workers that are not in a pool."""
+        if isinstance(pool, Client) and pool.asynchronous:
+            raise OptionError("pool is an asynchronous Client. Give a synchronous one.")
+        self._folder = pool if isinstance(pool, PoolFolder) else None
+        self._options = options or DeviceOptions()
+        self._strangers: dict[str, Future[str]] = {}
+        self._closes = ExitStack()
+        if isinstance(pool, Client):
+            self._client = pool
+            self._add_desk()
+        else:
+            self.reconnect()
+
+    @property
+    def can_reconnect(self) -> bool:
+        return self._folder is not None
+
+    @property
+    def client_id(self) -> str:
+        return str(self._client.id)
+
+    def reconnect(self) -> None:
+        pool = self._folder
+        assert pool is not None
+        self.close()
+        pool.probe()
+        self._closes.enter_context(quiet_dask())
+        try:
+            self._client = Client(
+                pool.address,
+                security=pool.security(),
+                timeout=_CONNECT_SECONDS,
+                set_as_default=False,
+                direct_to_workers=False,
+            )
+        except OSError as error:
+            self.close()
+            raise UnreachableError(
+                f"the scheduler at {pool.address} did not let this client in. "
+                f"Check that {pool.path} is a whole copy of the scheduler's folder."
+            ) from error
+        self._closes.callback(self._close_client)
+
+    def close(self) -> None:
+        self._closes.close()
+
+    def survey(self) -> Survey:
+        reply = self._call("glsw_survey")
+        if reply["version"] != __version__:
+            raise DeviceError(
+                f"the scheduler has glsw {reply['version']}, and this is {__version__}. "
+                "Install the same version on both, and restart the scheduler."
+            )
+        cards = [Card.of(entries) for entries in reply["workers"].values()]
+        cards += map(self._stranger, reply["strangers"])
+        return Survey(reply["time"], cards, list(reply["jobs"]))
+
+    def post(self, name: str, job: dict[str, Any] | None) -> None:
+        self._call("glsw_post", name=name, job=job)
+
+    def supply(self, digest: str, shard: Shard, should_stop: Callable[[], bool]) -> None:
+        if self._call("glsw_holds", digest=digest):
+            return
+        chunks = list(shard.chunks())
+        for number, chunk in enumerate(chunks):
+            if should_stop():
+                return
+            data, is_last = bytes(chunk), number + 1 == len(chunks)
+            self._call("glsw_store", digest=digest, number=number, chunk=data, is_last=is_last)
+
+    def submit(self, task: Task, needs: Needs, ticket: float) -> "Future[Answer]":
+        """Tasks with an earlier ticket run first. Cancelling the future withdraws the task."""
+        client = self._client
+
+        async def run() -> Answer:
+            if client.status != "running":
+                raise CancelledError
+            future = client.submit(
+                run_task,
+                task,
+                key=f"{TASK_NAME}-{uuid.uuid4().hex}",
+                resources=needs.resources(),
+                priority=-ticket,
+                fifo_timeout="0ms",
+            )
+            try:
+                answer: Answer = await future
+            except KilledWorker:
+                return Failed("the Dask workers that ran it died.")
+            finally:
+                future.release()
+            return answer
+
+        return self._start(run())
+
+    def result(self, future: "Future[Result]") -> Result:
+        for _ in range(round(_CALL_SECONDS / _POLL_SECONDS)):
+            if wait([future], _POLL_SECONDS).done or self._client.status != "running":
+                break
+        future.cancel()
+        try:
+            return future.result()
+        except (OSError, CancelledError, asyncio.TimeoutError) as error:
+            raise _lost() from error
+
+    def _start(self, coroutine: Coroutine[Any, Any, Result]) -> "Future[Result]":
+        """On Dask's event loop, where a slow answer holds up no other."""
+        if self._client.status != "running":
+            coroutine.close()
+            raise _lost()
+        tornado_loop: Any = self._client.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, tornado_loop.asyncio_loop)
+
+    def _call(self, name: str, /, **arguments: Any) -> Any:
+        scheduler = self._client.scheduler
+        if scheduler is None:
+            raise _lost()
+        return self.result(self._start(getattr(scheduler, name)(**arguments)))
+
+    def _add_desk(self) -> None:
+        if self._client.status != "running":
+            raise DeviceError("pool is a Client that is not connected. Give a running one.")
+        try:
+            self._client.register_plugin(Desk())
+        except ImportError as error:
+            raise DeviceError(
+                f"the cluster's scheduler cannot import glsw ({error}). Install it there."
+            ) from error
+
+    def _stranger(self, address: str) -> Card:
+        """A worker of the user's cluster that has yet to say what it has."""
+        client = self._client
+
+        async def ask() -> str:
+            errors = await client.run(enlist, self._options, workers=[address], on_error="return")
+            return "" if errors.get(address) is None else f"it cannot run glsw ({errors[address]})"
+
+        if address not in self._strangers:
+            self._strangers[address] = self._start(ask())
+        asked = self._strangers[address]
+        reason = self.result(asked) if asked.done() else ""
+        return Card(address, state=FAILED, reason=reason) if reason else Card(address)
+
+    def _close_client(self) -> None:
+        with suppress(OSError, asyncio.TimeoutError):
+            self._client.close(timeout=2)
+
+
+def _lost() -> UnreachableError:
+    return UnreachableError("lost the scheduler. Run the same search again, and it will resume.")

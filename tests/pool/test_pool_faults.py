@@ -1,0 +1,167 @@
+"""Whatever happens to a worker or the scheduler, the output is that of a local run."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+from pools import Pool, on_record, until, write_search
+
+import glsw
+from glsw.buffers.contexts import each_device
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """Its one lasting worker is "steady"."""
+    with closing(Pool(tmp_path_factory.mktemp("pool"))) as pool:
+        pool.steady = pool.work("steady")
+        pool.serve()
+        yield pool
+
+
+def test_a_worker_is_killed(served, files, as_local, monkeypatch):
+    victim = served.work("victim")
+    served.await_states(steady="lent", victim="lent")
+    (child,) = victim.children()
+    on_record(monkeypatch, 3, victim.kill)
+    as_local(files, "--pool", served.folder)
+    served.await_states(victim=None)
+    until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_worker_is_frozen_and_joins_again_when_it_thaws(served, files, as_local, monkeypatch):
+    victim = served.work("sleeper")
+    served.await_states(steady="lent", sleeper="lent")
+    on_record(monkeypatch, 3, victim.suspend)
+    as_local(files, "--pool", served.folder)
+    served.await_states(sleeper=None)
+    victim.resume()
+    served.await_states(sleeper="lent")
+    victim.end()
+
+
+@pytest.mark.parametrize("harm", ["kill", "suspend"])
+def test_the_devices_process_is_replaced(served, files, as_local, monkeypatch, harm):
+    served.await_states(steady="lent")
+    (child,) = served.steady.children()
+    on_record(monkeypatch, 3, getattr(child, harm))
+    assert as_local(files, "--pool", served.folder).workers == {"steady"}
+    assert not child.is_running()
+
+
+def test_the_scheduler_is_killed_and_restarted(served, files, as_local, monkeypatch):
+    served.await_states(steady="lent")
+    on_record(monkeypatch, 3, lambda: (served.scheduler.end(), served.serve()))
+    outcome = as_local(files, "--pool", served.folder)
+    assert "lost the scheduler" in outcome.err
+
+
+def test_a_client_that_gives_up_on_the_scheduler_resumes_later(
+    served, files, compare, as_local, monkeypatch
+):
+    served.await_states(steady="lent")
+    on_record(monkeypatch, 3, served.scheduler.end)
+    outcome = compare(*files, "--pool", served.folder, "--pool-wait", "0")
+    assert outcome.code == 1
+    assert "the same search will resume" in outcome.err
+    served.serve()
+    assert as_local(files, "--pool", served.folder).stats["resumed_cells"] > 0
+
+
+def test_workers_join_late(pool, files, as_local, monkeypatch):
+    def add_a_worker():
+        pool.work("second")
+        pool.await_states(second="lent")
+
+    def start_when_the_job_waits():
+        with pool.link() as link:
+            until(lambda: link.survey().jobs)
+        pool.work("first")
+
+    pool.serve()
+    on_record(monkeypatch, 3, add_a_worker)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(start_when_the_job_waits)
+        outcome = as_local(files, "--pool", pool.folder)
+    assert "no worker can take this job: none has joined" in outcome.err
+    assert outcome.workers == {"first", "second"}
+
+
+def altered_glsw(folder, file, old, new):
+    package = Path(glsw.__file__).parent
+    shutil.copytree(package, folder / "glsw")
+    if (package.parent / "assets").exists():
+        shutil.copytree(package.parent / "assets", folder / "assets")
+    text = (package / file).read_text()
+    assert old in text
+    (folder / "glsw" / file).write_text(text.replace(old, new))
+    return str(folder)
+
+
+def test_another_version_and_wrong_scores_get_no_work(pool, tmp_path, files, compare):
+    old = altered_glsw(tmp_path / "old", "version.py", glsw.__version__, "0.0.1")
+    wrong = altered_glsw(tmp_path / "wrong", "kernels/cpu.py", "=costs.gap_first", "=1")
+    pool.work("old", PYTHONPATH=old)
+    pool.work("wrong", PYTHONPATH=wrong)
+    pool.serve()
+    pool.await_states(old="lent", wrong="failed")
+    outcome = compare(*files, "--pool", pool.folder, "--pool-wait", "0")
+    assert outcome.code == 1
+    assert f"old has glsw 0.0.1, not {glsw.__version__}" in outcome.err
+    assert "wrong failed: the cpu kernel gives wrong scores" in outcome.err
+
+    pool.work("good")
+    assert compare(*files, "--pool", pool.folder).workers == {"good"}
+
+
+@contextmanager
+def running(*command, **settings):
+    with subprocess.Popen(command, **settings) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def software_device():
+    """A GPU would finish the task before a key could be pressed."""
+    with closing(each_device([])) as devices:
+        for number, device in enumerate(devices):
+            device.close()
+            if device.is_software:
+                return str(number)
+    return pytest.skip("needs software OpenGL")
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ["Xvfb", "xdotool"])), reason="needs Xvfb, xdotool")
+def test_the_owner_returns(pool, tmp_path, as_local):
+    files = write_search(tmp_path, queries=50, subjects=4000)
+    rules = ("--idle-input", "2", "--idle-cpu", "off", "--idle-video", "off")
+    xvfb = ("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset")
+    with running(*xvfb, stdout=subprocess.PIPE, text=True) as server, ThreadPoolExecutor() as tasks:
+        display = {"DISPLAY": f":{server.stdout.readline().strip()}", "XDG_SESSION_TYPE": "x11"}
+        options = (*rules, "--device", software_device(), "--task-seconds", "100")
+        desktop = pool.work("desktop", *options, **display)
+        pool.serve()
+        pool.await_states(desktop="lent")
+        (child,) = desktop.children()
+        assert child.nice() > desktop.nice()
+
+        before = child.cpu_times().user
+        search = tasks.submit(as_local, files, "--pool", pool.folder, "--pool-wait", "30")
+        typing = ("xdotool", "key", "--repeat", "2000", "--repeat-delay", "50", "shift")
+        try:
+            until(lambda: child.cpu_times().user > before + 0.5)
+            with running(*typing, env=os.environ | display):
+                until(lambda: "gave up a task" in desktop.said())
+                pool.await_states(desktop="busy")
+                pool.work("spare", "--always", "--device", "cpu")
+                assert search.result(90).workers == {"spare"}
+            pool.await_states(desktop="lent")
+        finally:
+            desktop.end()
