@@ -13,17 +13,25 @@ if TYPE_CHECKING:
     from glsw.api import Searcher, compare
     from glsw.host.hits import Hit
     from glsw.host.scoring import Scoring
+    from glsw.mapping.api import MappedRead, Placement, map_reads
+    from glsw.phylo.analysis import Posterior, sample_trees, score_tree
 
 __all__ = [
     "DeviceError",
     "GlswError",
     "Hit",
     "InputError",
+    "MappedRead",
     "OptionError",
+    "Placement",
+    "Posterior",
     "Scoring",
     "Searcher",
     "__version__",
     "compare",
+    "map_reads",
+    "sample_trees",
+    "score_tree",
 ]
 
 _MODULES = {
@@ -31,6 +39,12 @@ _MODULES = {
     "Scoring": "glsw.host.scoring",
     "Searcher": "glsw.api",
     "compare": "glsw.api",
+    "MappedRead": "glsw.mapping.api",
+    "Placement": "glsw.mapping.api",
+    "map_reads": "glsw.mapping.api",
+    "Posterior": "glsw.phylo.analysis",
+    "sample_trees": "glsw.phylo.analysis",
+    "score_tree": "glsw.phylo.analysis",
 }
 
 

@@ -68,6 +68,7 @@ class Device:
         self.shuffle_width = self._shuffle_width()
         # moderngl keeps rebinding the last framebuffer used, so that one must never be deleted.
         self.idle_framebuffer = context.simple_framebuffer((1, 1))
+        self.memory_at_start = self.free_bytes()
         self.allocated_bytes = 0
         self.memory_cap: int | None = None
 

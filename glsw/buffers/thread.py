@@ -6,16 +6,15 @@ from any thread, and lets them read input and write results while the device com
 
 import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from glsw.buffers.contexts import open_device
 from glsw.buffers.device import Device
 from glsw.errors import DeviceError
+from glsw.threads import result_of
 
 Result = TypeVar("Result")
-
-_POLL_SECONDS = 0.05  # on Windows, Ctrl-C does not interrupt a wait
 
 
 class DeviceThread:
@@ -57,9 +56,3 @@ class DeviceThread:
     def _close_device(self) -> None:
         if self._opening is not None and self._opening.exception() is None:
             self._opening.result().close()
-
-
-def result_of(future: "Future[Result]") -> Result:
-    while not wait([future], _POLL_SECONDS).done:
-        pass
-    return future.result()

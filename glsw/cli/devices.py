@@ -16,7 +16,7 @@ def register(commands: Commands) -> None:
 
 def run(_: argparse.Namespace) -> None:
     from glsw.buffers.contexts import each_device, no_device_error
-    from glsw.kernels.cpu import core_count
+    from glsw.threads import core_count
 
     failures: list[str] = []
     count = 0

@@ -108,7 +108,11 @@ def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet)
     return chosen
 
 
-def check_letters(sequences: SequenceSet, alphabet: Alphabet) -> None:
+def check_letters(
+    sequences: SequenceSet,
+    alphabet: Alphabet,
+    cure: str = "Replace it with N, or give --alphabet protein if these are proteins.",
+) -> None:
     """Raise InputError at the first letter that the alphabet lacks."""
     if alphabet == PROTEIN:
         return  # A set holds only A to Z and "*", and protein scores them all.
@@ -123,7 +127,7 @@ def check_letters(sequences: SequenceSet, alphabet: Alphabet) -> None:
             raise InputError(
                 f"{sequences.source}, record {record + 1} ({sequences.id(record)}), position "
                 f"{offset - sequences.offsets[record] + 1}: {chr(foreign[0])!r} is not a DNA "
-                "letter. Replace it with N, or give --alphabet protein if these are proteins."
+                f"letter. {cure}"
             )
 
 

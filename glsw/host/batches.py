@@ -77,3 +77,14 @@ def groups_within(sizes: Indices, room: int) -> Iterator[slice]:
         stop = max(start + 1, int(totals.searchsorted(totals[start] + room, side="right")) - 1)
         yield slice(start, stop)
         start = stop
+
+
+def numbered(counts: Indices, most: int) -> Iterator[tuple[Indices, Indices]]:
+    """Each (i, n) with n below counts[i], in order, at most `most` at a time."""
+    offsets = offsets_of(counts)
+    for start in range(0, int(offsets[-1]), most):
+        stop = min(start + most, int(offsets[-1]))
+        first, last = offsets.searchsorted([start, stop - 1], side="right") - 1
+        shares = np.diff(offsets[first : last + 2].clip(start, stop)).astype(np.int64)
+        owners = np.repeat(np.arange(first, last + 1), shares)
+        yield owners, np.arange(start, stop) - offsets[owners]

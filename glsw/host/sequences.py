@@ -57,6 +57,11 @@ class SequenceSet:
     def residues(self, index: int) -> Bytes:
         return self.letters[self.offsets[index] : self.offsets[index + 1]]
 
+    def locate(self, positions: Indices) -> tuple[Indices, Indices]:
+        """The record that each position in `letters` is in, and the position within it."""
+        records = self.offsets.searchsorted(positions, side="right") - 1
+        return records, positions - self.offsets[records]
+
     def title(self, index: int) -> str:
         """The whole header. One that is not UTF-8 is read as Windows' Western code page."""
         raw = self.headers[self.header_offsets[index] : self.header_offsets[index + 1]].tobytes()

@@ -1,6 +1,5 @@
 """The engine for machines with no GPU: Opal's SIMD Smith-Waterman, on every core."""
 
-import os
 import string
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,17 +15,12 @@ from glsw.host.queries import SCORE_LIMIT
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import PADDING, PADDING_SCORE, SCAN, Costs, Resident
+from glsw.threads import core_count
 
 # Opal wants letters, so code n is spelled as the nth capital.
 _SPELLING = np.frombuffer(string.ascii_uppercase.encode(), np.uint8)
 _SIMD_LANES = 32
 _MOST_PART_LETTERS = 1 << 26
-
-
-def core_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class CpuKernel:

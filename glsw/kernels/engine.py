@@ -17,11 +17,12 @@ from glsw.host.paths import Path
 from glsw.host.scheduler import Scheduler
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
-from glsw.kernels.cpu import CpuKernel, core_count
+from glsw.kernels.cpu import CpuKernel
 from glsw.kernels.fragment import FragmentKernel
 from glsw.kernels.pairs import Pair
 from glsw.kernels.protocol import Costs, Kernel
 from glsw.kernels.selection import open_kernel
+from glsw.threads import core_count
 
 _log = logging.getLogger("glsw")
 

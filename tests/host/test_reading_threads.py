@@ -8,7 +8,7 @@ from glsw.host.reading import threads
 
 @pytest.fixture(autouse=True, params=[1, 16], ids=["one-core", "many-cores"])
 def cores(request, monkeypatch):
-    monkeypatch.setattr(threads, "_core_count", lambda: request.param)
+    monkeypatch.setattr(threads, "core_count", lambda: request.param)
 
 
 def test_every_result_comes_in_order_before_a_later_fault():

@@ -20,14 +20,19 @@ _IS_INDENT = np.isin(np.arange(256), list(b" \t\xc2\xa0"))
 
 
 def parse_fasta(
-    blocks: Iterable[bytes], source: str, bare_name: str, *, number_lines: bool = True
+    blocks: Iterable[bytes],
+    source: str,
+    bare_name: str,
+    *,
+    number_lines: bool = True,
+    keep_empty: bool = False,
 ) -> Iterator[SequenceSet]:
     """Chunks of whole records, at least one. Residues with no header are named `bare_name`."""
     # Once glibc has freed one large allocation, it stops returning smaller ones to the system.
     # Otherwise every block's temporary arrays are paged in afresh.
     np.empty(16 * limits.BLOCK_BYTES, np.uint8)
     with closing(Spool(source)) as residues:
-        yield from _Parser(source, bare_name, number_lines, residues).chunks(blocks)
+        yield from _Parser(source, bare_name, number_lines, residues).chunks(blocks, keep_empty)
 
 
 def _with_line_state(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
@@ -133,9 +138,10 @@ class _Parser:
         self._gaps = _Omissions()
         self._empty = _Omissions()
 
-    def chunks(self, blocks: Iterable[bytes]) -> Iterator[SequenceSet]:
+    def chunks(self, blocks: Iterable[bytes], keep_empty: bool) -> Iterator[SequenceSet]:
         record_count = 0
-        for chunk in map(self._without_empty_records, self._records(blocks)):
+        records = self._records(blocks)
+        for chunk in records if keep_empty else map(self._without_empty_records, records):
             if len(chunk):
                 record_count += len(chunk)
                 yield chunk

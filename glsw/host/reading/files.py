@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from glsw.errors import InputError
 from glsw.host.made_database import MadeDatabase
@@ -35,7 +35,7 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[SequenceSet]:
 
 
 def read_stream(stream: IO[bytes] | IO[str], name: str) -> SequenceSet:
-    return _whole(parse(_pieces(stream, name), name, name))
+    return _whole(parse(pieces_of(stream, name), name, name))
 
 
 def _whole(content: MadeDatabase | Iterator[SequenceSet]) -> SequenceSet:
@@ -44,16 +44,25 @@ def _whole(content: MadeDatabase | Iterator[SequenceSet]) -> SequenceSet:
 
 @contextmanager
 def _content_of(path: str | os.PathLike[str]) -> Iterator[MadeDatabase | Iterator[SequenceSet]]:
+    with opened(path) as (stream, source, bare_name):
+        made = mapped_database(stream, source) if os.fsdecode(path) != "-" else None
+        yield made or parse(pieces_of(stream, source), source, bare_name)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[tuple[io.BufferedReader, str, str]]:
+    """The stream, its name in messages, and the name for a sequence in it that has no header."""
     name = os.fsdecode(path)
     if name == "-":
         source = "standard input"
         if sys.stdin is None:
             raise InputError(f"{source}: is closed. Pipe sequences in, or name a file.")
-        yield parse(_pieces(getattr(sys.stdin, "buffer", sys.stdin), source), source, "stdin")
+        stream: Any = getattr(sys.stdin, "buffer", sys.stdin)
+        yield stream, source, "stdin"
         return
     source = name if name.isprintable() and name else repr(name)
     with _open(name, source) as file:
-        yield mapped_database(file, source) or parse(_pieces(file, source), source, _stem(name))
+        yield file, source, _stem(name)
 
 
 def is_blast_database(name: str) -> bool:
@@ -61,7 +70,7 @@ def is_blast_database(name: str) -> bool:
     return any(os.path.isfile(name + suffix) for suffix in (".pin", ".nin", ".pal", ".nal"))
 
 
-def _pieces(stream: IO[bytes] | IO[str], source: str) -> Iterator[bytes]:
+def pieces_of(stream: IO[bytes] | IO[str], source: str) -> Iterator[bytes]:
     try:
         while piece := stream.read(limits.BLOCK_BYTES):
             yield piece.encode(errors="replace") if isinstance(piece, str) else piece

@@ -60,12 +60,13 @@ def parse(
     head, pieces = peek(unpacked(pieces, source))
     if head.startswith(SIGNATURE):
         return copied_database(head, pieces, source)
-    return _parse_text(head, pieces, source, bare_name)
+    return parse_blocks(*text_blocks(head, pieces, source), source, bare_name)
 
 
-def _parse_text(
-    head: bytes, pieces: Iterator[bytes], source: str, bare_name: str
-) -> Iterator[SequenceSet]:
+def text_blocks(head: bytes, pieces: Iterator[bytes], source: str) -> tuple[bytes, Iterator[bytes]]:
+    """The start of the content, and all the lines. Refuses files that are given by mistake."""
+    if head.startswith(SIGNATURE):
+        raise InputError(f"{source}: is a made database. Give FASTQ or FASTA here.")
     if not head:
         raise InputError(f"{source}: is empty. Give at least one sequence.")
     for signature, description in _OTHER_BINARY_FORMATS.items():
@@ -76,9 +77,14 @@ def _parse_text(
     for signature, description in _OTHER_TEXT_FORMATS.items():
         if re.match(signature, head):
             raise InputError(f"{source}: is {description}")
+    return head, blocks
 
+
+def parse_blocks(
+    head: bytes, blocks: Iterator[bytes], source: str, bare_name: str, keep_empty: bool = False
+) -> Iterator[SequenceSet]:
     if head.startswith(b">"):
-        yield from parse_fasta(blocks, source, bare_name)
+        yield from parse_fasta(blocks, source, bare_name, keep_empty=keep_empty)
     elif _CONTROL_CHARACTER.search(head):
         raise binary_file_error(source)
     elif head.startswith(b"@"):

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from glsw.errors import InputError
 from glsw.host.reading import letters
@@ -34,7 +34,7 @@ def as_sequences(source: object, default_name: str) -> SequenceSet:
     """
     if isinstance(source, SequenceSet):
         return source
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
+    if is_path(source):
         return read_sequences(source)
     if isinstance(source, _TEXT_TYPES):
         source = io.BytesIO(_encoded(source))
@@ -53,6 +53,10 @@ def as_sequences(source: object, default_name: str) -> SequenceSet:
         raise _wrong_type_error(default_name, source)
     blocks = line_blocks(_fasta_pieces(records, default_name), default_name)
     return concatenate(parse_fasta(blocks, default_name, default_name, number_lines=False))
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source))
 
 
 def _names_a_file(text: str) -> bool:

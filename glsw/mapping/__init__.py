@@ -1,0 +1,1 @@
+"""`glsw map`: every place where a short read fits a genome with a few mismatches."""

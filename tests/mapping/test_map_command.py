@@ -1,0 +1,163 @@
+import gzip
+import re
+
+import numpy as np
+import pytest
+from oracle import random_sequence
+
+from glsw.cli.main import main
+from glsw.host.reading import limits
+from glsw.host.reading.reads import read_reads
+
+GENOME = ">chr1 first\nTTTTGATTACAGGCCATATTTTccgtaagcttacggAA\n>chr2\nCCGATTACAGGCGATAGG\n"
+READS = """\
+@plus one
+GATTACAGGCCATA
++
+ABCDEFGHIJKLMN
+@minus
+AATATGGNCTGTAATG
++
+@BCDEFGHIJKLMNOP
+@palindrome
+ccguaagcuuacgg
++
+IIIIIIIIIIIIII
+@empty
+
++
+
+@a@b
+ACGT
++
++III
+"""
+SAM = """\
+plus 0 chr1 5 60 14M * 0 0 GATTACAGGCCATA ABCDEFGHIJKLMN NM:i:0 MD:Z:14
+minus 16 chr1 5 60 16M * 0 0 CATTACAGNCCATATT PONMLKJIHGFEDCB@ NM:i:2 MD:Z:0G7G7
+palindrome 0 chr1 23 0 14M * 0 0 CCGTAAGCTTACGG IIIIIIIIIIIIII NM:i:0 MD:Z:14
+empty 4 * 0 0 * * 0 0 * *
+a_b 4 * 0 0 * * 0 0 ACGT +III
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsysbinary):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, reads=READS, genome=GENOME):
+        (tmp_path / "g.fa").write_text(genome)
+        (tmp_path / "r.fq").write_bytes(reads if isinstance(reads, bytes) else reads.encode())
+        code = main(["map", "g.fa", "r.fq", *options])
+        out, err = capsysbinary.readouterr()
+        return code, out.decode(), err.decode()
+
+    return run
+
+
+def records(sam):
+    return [line.split("\t") for line in sam.splitlines() if not line.startswith("@")]
+
+
+@pytest.mark.parametrize("device", ["gl", "cpu"])
+def test_sam_and_summary(run, device):
+    code, out, err = run("--device", device)
+    assert code == 0
+    assert "@SQ\tSN:chr1\tLN:38\n@SQ\tSN:chr2\tLN:18\n" in out
+    assert records(out) == [line.split() for line in SAM.splitlines()]
+    assert "5 reads: 2 unique (40.0%), 1 ambiguous (20.0%), 2 unmapped (40.0%)" in err
+
+
+def test_further_hits_are_secondary(run):
+    hits = [record[:5] + record[11:] for record in records(run("--all")[1])]
+    assert hits[1] == ["plus", "256", "chr2", "3", "0", "NM:i:1", "MD:Z:10G3"]
+    assert [hit[1] for hit in hits if hit[0] == "palindrome"] == ["0", "272"]
+    assert run("--all", "--max-hits", "1")[1] == run()[1]
+
+
+def test_bed(run, tmp_path):
+    bed = "chr1\t4\t18\tplus\t0\t+\nchr1\t4\t20\tminus\t2\t-\nchr1\t22\t36\tpalindrome\t0\t+\n"
+    assert run("--outfmt", "bed")[1] == bed
+    run("-o", "hits.bed")
+    assert (tmp_path / "hits.bed").read_text() == bed
+
+
+def test_fasta_reads_have_no_qualities_and_may_be_empty_or_long(run):
+    out = run(reads=f">a\nGATTACA\nGGCCATA\n>b\n>long\n{'ACGT' * 500}\n>c\n")[1]
+    assert [(r[0], r[1], len(r[9]), r[10]) for r in records(out)] == [
+        ("a", "0", 14, "*"),
+        ("b", "4", 1, "*"),
+        ("long", "4", 2000, "*"),
+        ("c", "4", 1, "*"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        READS.replace("\n", "\r\n").encode(),
+        READS.encode("utf-16"),
+        READS.encode("utf-8-sig"),
+        READS.rstrip().encode(),
+        gzip.compress(READS.encode()),
+        ("\n" + READS.replace("\n@p", "\n\n@p") + "\n\n").encode(),
+        READS.replace("GATTACA", "GATTACA\n").replace("ABCDEFG", "ABCDEFG\n").encode(),
+        READS.replace("\n", " \n").encode(),
+        READS.replace("GGNC", "GG.C").encode(),
+    ],
+)
+def test_reads_however_they_were_saved(run, saved):
+    assert run(reads=saved)[1] == run()[1]
+
+
+@pytest.mark.parametrize(
+    ("reads", "options", "code", "message"),
+    [
+        (READS[:-3], (), 1, "r.fq, line 20 .*truncated"),
+        (READS.replace("IIII\n@e", "IIIII\n@e"), (), 1, "line 12 .palindrome.*qualities"),
+        (READS.replace("ACGT\n", "AEGT\n"), (), 1, r"record 5 \(a@b\): 'E' is not a DNA letter"),
+        (READS.replace("+III", "+I\tI"), (), 1, r"record 5 .*is not a quality"),
+        ("", (), 1, "r.fq: is empty"),
+        (READS, ("--mismatches", "7"), 2, "6 or fewer"),
+        (READS, ("--max-hits", "3"), 2, "Add --all"),
+        (READS, ("-o", "r.fq"), 2, "overwritten"),
+    ],
+)
+def test_a_mistake_is_one_line_and_no_output(run, reads, options, code, message):
+    result = run(*options, reads=reads)
+    assert result[:2] == (code, "")
+    assert re.search(message, result[2].splitlines()[-1])
+
+
+def test_the_genome_can_be_rebuilt_from_each_record(run):
+    rng = np.random.default_rng(1)
+    genome = random_sequence(rng, 120_000, "ACGT")
+    reads = []
+    for number in range(400):
+        length = int(rng.integers(30, 301))
+        start = [0, len(genome) - length, rng.integers(len(genome) - length)][min(number // 4, 2)]
+        letters = list(genome[start : start + length])
+        for place in rng.choice([0, 1, length - 1, *rng.integers(length, size=5)], number % 7):
+            letters[place] = "ACGTN"[rng.integers(5)]
+        read = "".join(letters)
+        reads.append(read.translate(str.maketrans("ACGT", "TGCA"))[::-1] if number % 2 else read)
+    fasta = "".join(f">r{number}\n{read}\n" for number, read in enumerate(reads))
+    lines = records(run("--mismatches", "6", reads=fasta, genome=f">g\n{genome}\n")[1])
+    assert [line[0] for line in lines] == [f"r{number}" for number in range(400)]
+    for _, _, _, start, _, cigar, _, _, _, bases, _, nm, md in lines:
+        assert re.fullmatch(r"MD:Z:(0|[1-9]\d*)([ACGT](0|[1-9]\d*))*", md)
+        site = ""
+        for part in re.findall(r"\d+|[ACGT]", md[5:]):
+            site += bases[len(site) :][: int(part)] if part.isdigit() else part
+        assert site == genome[int(start) - 1 :][: int(cigar[:-1])]
+        assert nm == f"NM:i:{sum(a != b for a, b in zip(site, bases, strict=True))}"
+
+
+@pytest.mark.parametrize("size", [1, 17, 60, 200])
+def test_batches_may_end_anywhere(tmp_path, size, monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 13)
+    text = READS * 1500 + "\n" + READS.replace("GATTACA", "GATTACA\n") + READS * 9
+    (path := tmp_path / "r.fq").write_text(text)
+    batches = list(read_reads(path, size))
+    assert [n for batch in batches for n in batch.lengths] == [14, 16, 14, 0, 4] * 1510
+    assert [batch.shares_of_file[1] == 1 for batch in batches].count(True) == 1
