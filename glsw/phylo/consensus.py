@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from glsw.phylo.estimates import Values, shortest_interval
+from glsw.phylo.estimates import Values, median, shortest_interval
 from glsw.phylo.newick import Edges
 
 # As in MrBayes, a split counts towards the deviation once some run has it this often.
@@ -106,6 +106,6 @@ class SplitCounts:
             probability=float(counts.sum() / self._sizes.sum()),
             frequencies=tuple((counts / self._sizes).tolist()),
             mean_length=float(lengths.mean()),
-            median_length=float(np.median(lengths)),
+            median_length=median(lengths),
             length_hpd=shortest_interval(lengths),
         )

@@ -34,11 +34,16 @@ def estimate(runs: Sequence[Values]) -> Estimate:
         return Estimate(
             mean=float(pooled.mean()),
             standard_deviation=math.sqrt(_variance(pooled)),
-            median=float(np.median(pooled)),
+            median=median(pooled),
             hpd=shortest_interval(pooled),
             ess_by_run=tuple(map(effective_size, runs)),
             psrf=scale_reduction(runs),
         )
+
+
+def median(values: Values) -> float:
+    """Of two middle values, the upper."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 def shortest_interval(values: Values) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Samples and the consensus, in the files that MrBayes writes."""
 
 import os
+import re
 import statistics
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -60,7 +61,7 @@ def _parameter_lines(stamp: str, run: Samples) -> Iterator[str]:
 def _tree_lines(stamp: str, names: Sequence[str], run: Samples) -> Iterator[str]:
     numbers = _numbers(names)
     yield from ("#NEXUS", stamp, "[Param: tree]", "begin trees;", "   translate")
-    yield ",\n".join(f"{n:>8} {quoted(name)}" for n, name in enumerate(names, 1)) + ";"
+    yield ",\n".join(f"{n:>8} {_for_sumt(name)}" for n, name in enumerate(names, 1)) + ";"
     for row, tree in zip(run.rows, run.trees, strict=True):
         yield f"   tree gen.{int(row[0])} = [&U] {format_tree(tree, numbers)}"
     yield "end;"
@@ -73,23 +74,32 @@ def _consensus_lines(summary: Summary) -> Iterator[str]:
     yield from ("\t\t;", "end;", "begin trees;", "\ttranslate")
     yield ",\n".join(f"\t\t{n}\t{quoted(name)}" for n, name in enumerate(names, 1))
     yield "\t\t;"
-    comments = [_comments(branch) if branch else ("", "") for branch in consensus.branches]
-    yield f"   tree con_50_majrule = [&U] {format_tree(consensus.edges, _numbers(names), comments)}"
+    comments = [_comment(branch) if branch else "" for branch in consensus.branches]
+    labels = [*_numbers(names), *consensus.support_labels(len(names))]
+    yield f"   tree con_50_majrule = [&U] {format_tree(consensus.edges, labels, comments)}"
     yield "end;"
+
+
+def _for_sumt(name: str) -> str:
+    """NEXUS wants quotes around "-" and "+", but MrBayes reads such names only without them."""
+    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.+-]*", name) else quoted(name)
 
 
 def _numbers(names: Sequence[str]) -> list[str]:
     return [str(number) for number in range(1, len(names) + 1)]
 
 
-def _comments(branch: Branch) -> tuple[str, str]:
-    """What FigTree shows for a node, and for the branch to it."""
+def _comment(branch: Branch) -> str:
+    """What FigTree shows for a node.
+
+    MrBayes makes two comments of it and has a key "prob(percent)"; Biopython fails on both.
+    """
     frequencies, percent = branch.frequencies, f"{100 * branch.probability:.0f}"
     spread = statistics.stdev(frequencies) if len(frequencies) > 1 else 0.0
     return (
         f"[&prob={branch.probability:.8e},prob_stddev={spread:.8e},"
         f"prob_range={{{min(frequencies):.8e},{max(frequencies):.8e}}},"
-        f'prob(percent)="{percent}",prob+-sd="{percent}+-{100 * spread:.0f}"]',
-        f"[&length_mean={branch.mean_length:.8e},length_median={branch.median_length:.8e},"
-        f"length_95%HPD={{{branch.length_hpd[0]:.8e},{branch.length_hpd[1]:.8e}}}]",
+        f'prob_percent="{percent}",prob+-sd="{percent}+-{100 * spread:.0f}",'
+        f"length_mean={branch.mean_length:.8e},length_median={branch.median_length:.8e},"
+        f"length_95%HPD={{{branch.length_hpd[0]:.8e},{branch.length_hpd[1]:.8e}}}]"
     )

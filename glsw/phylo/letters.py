@@ -20,11 +20,11 @@ _DOT = 16
 _TABLE = np.zeros(256, np.uint8)
 _TABLE[[ord(code) for code in BITS]] = list(BITS.values())
 _TABLE[ord(".")] = _DOT
-_DNA = re.compile(f"[{re.escape(''.join(BITS))}.]*")
+_FOREIGN = re.compile(f"[^{re.escape(''.join(BITS))}.]")
 
 
 def is_dna(text: str) -> bool:
-    return bool(_DNA.fullmatch(text))
+    return not _FOREIGN.search(text)
 
 
 def squeezed(text: str) -> str:
@@ -84,8 +84,10 @@ def refuse_ragged(rows: list[Row], sites: int, source: str, basis: str) -> None:
     for name, letters in rows:
         if len(letters) != sites:
             cut = len(rows[-1][1]) < sites
+            cure = "Is the file truncated, or not aligned?" if cut else "Are they aligned?"
+            if foreign := _FOREIGN.search(letters):
+                cure = f"Its {shown(foreign[0])} at site {foreign.end():,} is not a DNA letter."
             raise InputError(
                 f"{source}: {shown(name)} has {len(letters):,} sites, but {basis} {sites:,}. "
-                "All rows must have the same length. "
-                + ("Is the file truncated, or not aligned?" if cut else "Are they aligned?")
+                f"All rows must have the same length. {cure}"
             )

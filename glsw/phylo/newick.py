@@ -86,13 +86,10 @@ def read_tree(source: str | os.PathLike[str], names: Sequence[str]) -> Edges:
     return _unrooted(nodes, numbers, where)
 
 
-def format_tree(
-    edges: Edges, labels: Sequence[str], comments: Sequence[tuple[str, str]] = ()
-) -> str:
+def format_tree(edges: Edges, labels: Sequence[str], comments: Sequence[str] = ()) -> str:
     """Newick text, with its semicolon. Labels are quoted where they need it.
 
-    `labels` and `comments` are indexed by node, and may stop short of the inner nodes. A node's
-    two comments go before and after its branch length.
+    `labels` and `comments` are indexed by node, and may stop short of the inner nodes.
     """
     children, lengths = edges.children(), list(edges.lengths)
     root = edges.parents.index(-1)
@@ -108,9 +105,8 @@ def format_tree(
             pieces.append(node)
             continue
         label = nexus.quoted(labels[node]) if node < len(labels) and labels[node] else ""
-        on_node, on_branch = comments[node] if node < len(comments) else ("", "")
-        end = ";" if node == root else f":{lengths[node]:.6e}{on_branch}"
-        pending.append(label + on_node + end)
+        label += comments[node] if node < len(comments) else ""
+        pending.append(label + (";" if node == root else f":{lengths[node]:.6e}"))
         if children[node]:
             pending.append(")")
             for child in reversed(children[node]):

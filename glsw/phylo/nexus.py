@@ -55,8 +55,7 @@ def unquoted(word: str) -> str:
 
 def quoted(name: str) -> str:
     """`name` as one word of NEXUS or Newick."""
-    # MrBayes reads no quoted names, so all that it can read bare stay bare.
-    if re.fullmatch(r"[A-Za-z_][\w.+-]*|[\w.]+", name, re.ASCII):
+    if re.fullmatch(r"[A-Za-z0-9_.]+", name):
         return name
     return "'" + name.replace("'", "''") + "'"
 

@@ -36,6 +36,8 @@ def nexus_rows(text: str, source: str) -> list[Row]:
     _refuse_unusable(settings, source)
     if not matrix.body.closed:
         raise InputError(f"{source}: ends inside the matrix, with no ';'. Is the file truncated?")
+    if matrix.body.text.lower().split()[-1:] in (["end"], ["endblock"]):
+        raise InputError(f"{source}: the matrix has no ';' before 'end'. Add one.")
     sites = _count(settings, "nchar", source)
     taxa = _count(settings, "ntax", source) if "ntax" in settings else None
     spelling = _Spelling(settings)
@@ -184,7 +186,7 @@ def _sequential(text: str, sites: int, spelling: _Spelling) -> list[Row]:
         while word := _LETTERS.search(text, position):
             letters = spelling.plain(word[0])
             new_line = "\n" in text[position : word.start()]
-            if count >= sites and (new_line or not is_dna(letters)):
+            if count == sites or (count > sites and (new_line or not is_dna(letters))):
                 break
             # A short row must not swallow the next taxon's name.
             if count and new_line and not is_dna(letters[:10]):

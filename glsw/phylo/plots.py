@@ -100,7 +100,7 @@ def draw_tree(summary: Summary) -> "Figure":
             share = branch.probability
             text, size = f"{share if share == 1 else min(share, 0.99):.2f}", 0.75 * points
             colour = "tab:blue" if share >= _STRONG_SUPPORT else "tab:red"
-        # To the right of a node there is always room, however short its branch.
+        # A short branch has no room for text, so it goes to the right of the node, over any line.
         axes.annotate(
             text,
             (depths[node], rows[node]),
@@ -109,6 +109,7 @@ def draw_tree(summary: Summary) -> "Figure":
             va="center",
             fontsize=size,
             color=colour,
+            bbox=None if node < tips else {"color": "white", "alpha": 0.8, "pad": 0},
             parse_math=False,
         )
     width = max(depths) or 1.0

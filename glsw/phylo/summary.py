@@ -48,15 +48,20 @@ class Summary:
             table.append([name, *(_figure(value, style) for value in values), *diagnostics])
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         inner = [branch for branch in self.consensus.branches[len(self.names) :] if branch]
+        strong = sum(branch.probability >= 0.95 for branch in inner)
         lines = [
-            f"{counted(sum(self.sample_counts), 'sample')} from "
-            f"{counted(len(self.sample_counts), 'run')}, after a burn-in of {self.burnin:.0%}",
+            (
+                f"{counted(sum(self.sample_counts), 'sample')} from "
+                f"{counted(len(self.sample_counts), 'run')}, after a burn-in of {self.burnin:.0%}"
+            ),
             *(
                 "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
                 for name, *cells in table
             ),
-            f"Consensus: {len(inner)} of {counted(len(self.names) - 3, 'split')} resolved, "
-            f"{sum(branch.probability >= 0.95 for branch in inner)} with probability 0.95 or more",
+            (
+                f"Consensus: {len(inner)} of {counted(len(self.names) - 3, 'split')} resolved, "
+                f"{strong} with probability 0.95 or more"
+            ),
         ]
         if len(self.sample_counts) > 1:
             lines.append(
@@ -145,7 +150,8 @@ def _warnings(
     if scarce := {name: ess for name, ess in averages.items() if ess < LEAST_ESS}:
         yield (
             f"too few independent samples of {_listed(list(scarce))}: ESS is as low as "
-            f"{int(min(scarce.values()))} a run, and should reach {LEAST_ESS}. {cure} the estimates."
+            f"{int(min(scarce.values()))} a run, and should reach {LEAST_ESS}. "
+            f"{cure} the estimates."
         )
 
 

@@ -13,9 +13,9 @@ from glsw.host.text import printable
 
 _PIECE_BYTES = 2**20
 _BINARY = re.compile(rb"\A(PK\x03\x04|%PDF-|\x28\xb5\x2f\xfd)|[\x00-\x08]")
-# Word processors and web pages leave these behind.
+# Word processors, web pages and terminals leave these behind.
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u3000\v\f]")
-_INVISIBLE = re.compile("[\u200b\u2060\xad]")
+_INVISIBLE = re.compile(r"[\u200b\u2060\xad]|\x1b\[[0-9;]*m")
 
 
 def read_text(path: str | os.PathLike[str]) -> tuple[str, str]:
