@@ -1,0 +1,227 @@
+"""Scoring a tree, and sampling trees: the Python API, which the command also uses."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+
+from glsw.errors import InputError, OptionError
+from glsw.host.options import DeviceOptions, parse_device, require_positive
+from glsw.phylo.alignment import Alignment, read_alignment
+from glsw.phylo.chain import Chain
+from glsw.phylo.checkpoint import START_AGAIN, Checkpoint
+from glsw.phylo.files import output_paths, write_samples, write_summary
+from glsw.phylo.likelihood import Likelihood, NoData
+from glsw.phylo.models import parse_model
+from glsw.phylo.newick import read_tree
+from glsw.phylo.options import (
+    CHECKPOINT_SECONDS,
+    DEFAULT_MODEL,
+    ChainOptions,
+    Hardware,
+    Length,
+)
+from glsw.phylo.patterns import Patterns
+from glsw.phylo.running import with_likelihood
+from glsw.phylo.sampler import Sampler
+from glsw.phylo.samples import Samples
+from glsw.phylo.summary import Summary, summarise
+from glsw.phylo.tree import Tree
+
+FileName = str | os.PathLike[str]
+OnProgress = Callable[[int, list[Samples]], None]
+
+_log = logging.getLogger("glsw")
+
+_PROGRESS_SECONDS = 0.25
+_SAVING_SHARE = 0.02  # of the time; checkpoints grow with the samples
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What `sample_trees` found."""
+
+    names: list[str]
+    runs: list[Samples] = field(repr=False)
+    summary: Summary = field(repr=False)
+    acceptance: dict[str, float] = field(repr=False)
+    device: str
+    generations_run: int  # by this call, without those of a checkpoint
+    seconds: float  # that those took
+
+
+def score_tree(
+    alignment: object,
+    tree: FileName,
+    model: str = "JC",
+    *,
+    device: str | int = "auto",
+    kernel: str = "auto",
+    frame_budget: float | None = None,
+) -> float:
+    """The log-likelihood of a tree, under a model with a value for every parameter."""
+    fixed = parse_model(model).fixed()
+    if device == kernel == "auto":  # one evaluation does not repay opening a device
+        device = "cpu"
+    hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
+    data = _read(alignment)
+    request = Chain(0, Tree.of(read_tree(tree, data.names)), fixed).whole_request()
+    (value,) = with_likelihood(
+        lambda likelihood, _stop: likelihood.evaluate([request]),
+        Patterns.of(data.states),
+        fixed.categories,
+        1,
+        hardware,
+    )
+    if value == -inf:
+        _log.warning("the data are impossible here. Do branches of length 0 join unlike tips?")
+    return value
+
+
+def sample_trees(
+    alignment: object,
+    model: str = DEFAULT_MODEL,
+    *,
+    generations: int = Length.generations,
+    runs: int = ChainOptions.runs,
+    chains: int = ChainOptions.chains,
+    seed: int = ChainOptions.seed,
+    sample_every: int = ChainOptions.sample_every,
+    burnin: float = Length.burnin,
+    heating: float = ChainOptions.heating,
+    tree: FileName | None = None,
+    prior_only: bool = False,
+    prefix: FileName | None = None,
+    overwrite: bool = False,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+    device: str | int = "auto",
+    kernel: str = "auto",
+    frame_budget: float | None = None,
+    on_progress: OnProgress | None = None,
+) -> Posterior:
+    """Sample trees and parameters from their posterior, by Metropolis-coupled MCMC.
+
+    With a `prefix`, results and checkpoints go to files, and an earlier call is resumed.
+    `on_progress` gets the generation and the samples so far, on another thread.
+    """
+    choice, length = parse_model(model), Length(generations, burnin)
+    options = ChainOptions(runs, chains, seed, sample_every, heating, bool(prior_only))
+    hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
+    require_positive("checkpoint-every", checkpoint_every)
+    data = _read(alignment)
+    start = None if tree is None else read_tree(tree, data.names)
+    sampler = Sampler(len(data.names), choice, options, start)
+    checkpoint = None
+    if prefix is not None:
+        checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)
+        if not overwrite:
+            _take_up(checkpoint, sampler, os.fspath(prefix), generations)
+    first_generation = sampler.generation
+
+    def work(likelihood: Likelihood, stop: threading.Event) -> tuple[str, float]:
+        likelihood = NoData() if prior_only else likelihood
+        sampler.begin(likelihood)
+        pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
+        return likelihood.name, pacer.run(likelihood, generations, stop)
+
+    if prior_only:
+        hardware = Hardware(DeviceOptions("cpu"))
+    patterns = Patterns.of(data.states)
+    _log.info(
+        "%s",
+        f"{data.source}: {patterns.taxa:,} taxa, {data.states.shape[1]:,} sites, "
+        f"{len(patterns):,} patterns",
+    )
+    name, seconds = with_likelihood(
+        work, patterns, choice.start.categories, runs * chains, hardware
+    )
+
+    samples = [run.samples for run in sampler.runs]
+    if prefix is not None:
+        write_samples(prefix, data.names, samples)
+    summary = summarise(data.names, samples, length.burnin)
+    if prefix is not None:
+        write_summary(prefix, summary)
+    for warning in summary.warnings:
+        _log.warning("%s", warning)
+    done = sampler.generation - first_generation
+    return Posterior(data.names, samples, summary, sampler.acceptance(), name, done, seconds)
+
+
+@dataclass
+class _Pacer:
+    """Steps a sampler, and between generations reports and saves."""
+
+    sampler: Sampler
+    checkpoint: Checkpoint | None
+    checkpoint_seconds: float
+    on_progress: OnProgress | None
+
+    def run(self, likelihood: Likelihood, generations: int, stop: threading.Event) -> float:
+        """Returns the seconds that the generations took."""
+        sampler, clock = self.sampler, time.perf_counter
+        next_save = self._save()  # a folder that cannot be written to must fail now
+        started = next_report = clock()
+        while sampler.generation < generations and not stop.is_set():
+            now = clock()
+            if now >= next_save:
+                next_save = self._save()
+            if self.on_progress and now >= next_report:
+                self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
+                next_report = clock() + _PROGRESS_SECONDS
+            sampler.step(likelihood)
+        seconds = clock() - started
+        self._save()
+        if self.checkpoint and sampler.generation < generations:
+            _log.warning(
+                "%s",
+                f"stopped at generation {sampler.generation:,}. The same command goes on from "
+                f"{self.checkpoint.path}",
+            )
+        return seconds
+
+    def _save(self) -> float:
+        """Returns when to save again."""
+        if self.checkpoint is None:
+            return inf
+        started = time.perf_counter()
+        self.checkpoint.save()
+        ended = time.perf_counter()
+        return ended + max(self.checkpoint_seconds, (ended - started) / _SAVING_SHARE)
+
+
+def _read(alignment: object) -> Alignment:
+    data = read_alignment(alignment)
+    if len(data.names) < 3:
+        raise InputError(f"{data.source}: has {len(data.names)} taxa. A tree needs 3 or more.")
+    return data
+
+
+def _checked(prefix: FileName) -> str:
+    name = os.fspath(prefix)
+    if os.path.basename(name) in ("", ".", ".."):
+        raise OptionError(f"prefix is {name!r}. Give the start of a file's name, such as out/apes.")
+    return name
+
+
+def _take_up(checkpoint: Checkpoint, sampler: Sampler, prefix: str, generations: int) -> None:
+    """Resume what an earlier analysis left, or refuse to replace it."""
+    if not checkpoint.path.exists():
+        for name in output_paths(prefix, len(sampler.runs)):
+            if os.path.exists(name):
+                raise OptionError(f"{name}: exists, and has no checkpoint to resume. {START_AGAIN}")
+        return
+    checkpoint.restore()
+    if sampler.generation > generations:
+        raise OptionError(
+            f"{checkpoint.path}: has reached generation {sampler.generation:,}. "
+            f"To keep it, give --generations {sampler.generation} or more. {START_AGAIN}"
+        )
+    if sampler.generation == generations:
+        _log.info("%s is complete; writing its results again", checkpoint.path)
+    else:
+        _log.info("%s", f"resuming {checkpoint.path} at generation {sampler.generation:,}")

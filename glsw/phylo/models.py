@@ -1,0 +1,198 @@
+"""Substitution models: their parameters, their eigensystems, and IQ-TREE's spelling of them."""
+
+import re
+from array import array
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from math import sqrt
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.errors import OptionError
+from glsw.phylo.gamma import CATEGORIES, gamma_rates
+
+Floats = NDArray[np.float64]
+Values = tuple[float, ...]
+
+EQUAL_RATES = (1 / 6,) * 6
+EQUAL_FREQUENCIES = (0.25,) * 4
+LEAST_ALPHA, MOST_ALPHA = 1e-4, 1e3
+LEAST_SHARE = 1e-6  # of a frequency or a rate
+
+_COLUMNS = {
+    "kappa": ["kappa"],
+    "rates": [f"r({a}<->{b})" for a, b in ("AC", "AG", "AT", "CG", "CT", "GT")],
+    "frequencies": [f"pi({base})" for base in "ACGT"],
+    "alpha": ["alpha"],
+    "pinv": ["pinvar"],
+}
+_FAMILIES = {
+    "JC": (),
+    "K80": ("kappa",),
+    "HKY": ("kappa", "frequencies"),
+    "GTR": ("rates", "frequencies"),
+}
+_ALIASES = {"JC69": "JC", "K2P": "K80", "HKY85": "HKY"}
+_SUFFIXES = {"F": "frequencies", "FQ": "frequencies", "I": "pinv", "G": "alpha", "G4": "alpha"}
+_STARTS = {"kappa": 1.0, "alpha": 1.0, "pinv": 0.1}
+_EXAMPLES = {
+    "kappa": "{4.0} after the name",
+    "rates": "{1.5,6.0,0.8,0.4,9.0} after the name",
+    "frequencies": "+F{0.3,0.2,0.2,0.3} or +FQ",
+    "pinv": "+I{0.2}",
+    "alpha": "+G4{0.5}",
+}
+_TERM = re.compile(r"(\w+)(?:\{([^{}]*)\})?")
+
+
+@dataclass(frozen=True)
+class Model:
+    """Values for every parameter. States go A C G T, and rates AC AG AT CG CT GT."""
+
+    rates: Values = EQUAL_RATES
+    frequencies: Values = EQUAL_FREQUENCIES
+    kappa: float | None = None  # stands in for `rates`
+    alpha: float | None = None
+    pinv: float = 0.0
+
+    @property
+    def categories(self) -> int:
+        return 1 if self.alpha is None else CATEGORIES
+
+    @property
+    def category_rates(self) -> list[float]:
+        rates = (1.0,) if self.alpha is None else gamma_rates(self.alpha)
+        return [rate / (1 - self.pinv) for rate in rates]
+
+    @property
+    def eigensystem(self) -> tuple[Floats, Floats, Floats]:
+        """P(t)[i, j] = (i == j) + the sum over k of expm1(values[k] t) right[k, i] left[k, j]."""
+        kappa = self.kappa
+        rates = self.rates if kappa is None else (1.0, kappa, 1.0, 1.0, kappa, 1.0)
+        return _eigensystem(rates, self.frequencies)
+
+    @cached_property
+    def spectrum(self) -> tuple[Floats, Floats, Floats]:
+        """For NumPy: decays [category, k], projections [k, ij], weights [category and state]."""
+        values, right, left = self.eigensystem
+        projections = (right[:, :, None] * left[:, None, :]).reshape(3, 16)
+        share = (1 - self.pinv) / self.categories
+        weights = np.array([share * each for each in self.frequencies] * self.categories)
+        return np.multiply.outer(self.category_rates, values), projections, weights
+
+    @cached_property
+    def packed(self) -> bytes:
+        """For shaders: `Model` of phylo_pruning.glsl, then the frequencies."""
+        values, right, left = self.eigensystem
+        rates = (self.category_rates * CATEGORIES)[:CATEGORIES]
+        vectors = [*right.ravel().tolist(), *left.ravel().tolist(), *values.tolist(), self.pinv]
+        return array("f", [*vectors, *rates, *self.frequencies]).tobytes()
+
+
+@lru_cache(maxsize=256)
+def _eigensystem(rates: Values, frequencies: Values) -> tuple[Floats, Floats, Floats]:
+    """Of Q, scaled to a mean rate of 1 and made symmetric; the eigenvalue 0 is left out."""
+    ac, ag, at, cg, ct, gt = rates
+    a, c, g, t = frequencies
+    leaving = (
+        ac * c + ag * g + at * t,
+        ac * a + cg * g + ct * t,
+        ag * a + cg * c + gt * t,
+        at * a + ct * c + gt * g,
+    )
+    mean_rate = a * leaving[0] + c * leaving[1] + g * leaving[2] + t * leaving[3]
+    lower_triangle = [
+        [-leaving[0], 0.0, 0.0, 0.0],
+        [ac * sqrt(a * c), -leaving[1], 0.0, 0.0],
+        [ag * sqrt(a * g), cg * sqrt(c * g), -leaving[2], 0.0],
+        [at * sqrt(a * t), ct * sqrt(c * t), gt * sqrt(g * t), -leaving[3]],
+    ]
+    values, vectors = np.linalg.eigh(lower_triangle)
+    vectors, roots = vectors.T[:3], np.sqrt(frequencies)
+    return values[:3] / mean_rate, vectors / roots, vectors * roots
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """Where a chain starts, and which parameters it samples. The others stay as they are."""
+
+    start: Model
+    free: tuple[str, ...]
+    text: str = field(compare=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for name in self.free for column in _COLUMNS[name]]
+
+    def row(self, model: Model) -> list[float]:
+        values = [getattr(model, name) for name in self.free]
+        return [each for value in values for each in (value if type(value) is tuple else [value])]
+
+    def fixed(self) -> Model:
+        if self.free:
+            missing = "; ".join(_EXAMPLES[name] for name in self.free)
+            _refuse(self.text, f"Scoring needs a value for every parameter, as in: {missing}")
+        return self.start
+
+
+def parse_model(text: str) -> ModelChoice:
+    """From "GTR+I+G4", or with values that fix parameters: "HKY{4}+F{.3,.2,.2,.3}+G4{0.5}"."""
+    (family, values), *suffixes = _terms(text)
+    family = _ALIASES.get(family, family)
+    if family not in _FAMILIES:
+        _refuse(text, "Choose from JC, K80, HKY and GTR, with +I and +G4")
+    given: dict[str, Values | None] = dict.fromkeys(_FAMILIES[family])
+    if values is not None:
+        if family == "JC":
+            _refuse(text, "JC has no parameters. Drop the braces")
+        given[_FAMILIES[family][0]] = values
+    seen = set()
+    for suffix, values in suffixes:
+        name = _SUFFIXES.get(suffix)
+        if name is None or name in seen or (suffix == "FQ" and values):
+            _refuse(text, f"+{suffix} does not fit. Add +I, +G4, +F{{...}} or +FQ, each once")
+        if suffix == "F" and values is None:
+            _refuse(text, "+F needs four frequencies in braces. Drop it to have them sampled")
+        seen.add(name)
+        given[name] = EQUAL_FREQUENCIES if suffix == "FQ" else values
+    free = tuple(name for name in _COLUMNS if name in given and given[name] is None)
+    settings: dict[str, Any] = {name: _STARTS[name] for name in free if name in _STARTS}
+    settings |= {name: _checked(text, name, each) for name, each in given.items() if each}
+    return ModelChoice(replace(Model(), **settings), free, text)
+
+
+def _terms(text: str) -> list[tuple[str, Values | None]]:
+    terms = []
+    # A + inside braces belongs to a number.
+    for term in re.split(r"\+(?![^{]*\})", "".join(str(text).upper().split())):
+        match = _TERM.fullmatch(term)
+        if not match:
+            _refuse(text, "Write it as GTR+I+G4, with any values in braces, and put it in quotes")
+        try:
+            values = None if match[2] is None else tuple(map(float, re.split("[,/]", match[2])))
+        except ValueError:
+            _refuse(text, f"{{{match[2]}}} is not a list of numbers. Separate them with commas")
+        terms.append((match[1], values))
+    return terms
+
+
+def _checked(text: str, name: str, values: Values) -> float | Values:
+    if name == "rates":
+        values = (*values, 1.0) if len(values) == 5 else values
+        if len(values) != 6 or not all(0 <= each <= 1e9 for each in values) or sum(values) == 0:
+            _refuse(text, "Give GTR five rates of 0 or more, AC AG AT CG CT, relative to GT")
+    elif name == "frequencies":
+        if len(values) != 4 or not (min(values) >= LEAST_SHARE and abs(sum(values) - 1) < 0.02):
+            _refuse(text, "Give +F four frequencies above 0, A C G T, that add up to 1")
+    else:
+        low, high = {"alpha": (LEAST_ALPHA, MOST_ALPHA), "pinv": (0, 0.9999)}.get(name, (0, 1e6))
+        if len(values) != 1 or not low <= values[0] <= high:
+            _refuse(text, f"Give {name} one value, from {low:g} to {high:g}")
+        return values[0]
+    return tuple(each / sum(values) for each in values)
+
+
+def _refuse(text: str, cure: str) -> NoReturn:
+    raise OptionError(f"model is {text!r}. {cure}.")

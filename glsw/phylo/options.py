@@ -1,0 +1,64 @@
+"""What a user can ask of an analysis, checked in one place. Light enough for `--help` to import."""
+
+import numbers
+from dataclasses import dataclass
+
+from glsw.errors import OptionError
+from glsw.host.options import DeviceOptions, require_choice, require_whole
+
+KERNELS = ("compute", "fragment")
+DEFAULT_MODEL = "GTR+G4"
+CHECKPOINT_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class ChainOptions:
+    """All that decides the samples, apart from the data, the model and the starting tree."""
+
+    runs: int = 2
+    chains: int = 4
+    seed: int = 1
+    sample_every: int = 100
+    heating: float = 0.1
+    prior_only: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in ("runs", 1), ("chains", 1), ("seed", 0), ("sample_every", 1):
+            require_whole(name.replace("_", "-"), getattr(self, name), least)
+            object.__setattr__(self, name, int(getattr(self, name)))  # JSON knows no NumPy integer
+        require_below("heating", self.heating, 100)
+        object.__setattr__(self, "heating", float(self.heating))
+
+
+@dataclass(frozen=True)
+class Length:
+    """What may change between a run and its continuation."""
+
+    generations: int = 500_000
+    burnin: float = 0.25
+
+    def __post_init__(self) -> None:
+        require_whole("generations", self.generations, 1)
+        require_below("burnin", self.burnin, 1)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: DeviceOptions
+    kernel: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("kernel", self.kernel, ("auto", *KERNELS))
+        if self.device.device == "cpu" and self.kernel != "auto":
+            raise OptionError(
+                f"--kernel {self.kernel} runs on OpenGL, not on --device cpu. Drop one of the two."
+            )
+
+    @property
+    def needs_opengl(self) -> bool:
+        return self.device.needs_opengl or self.kernel != "auto"
+
+
+def require_below(name: str, value: object, limit: float) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
+        raise OptionError(f"{name} is {value!r}. Give a number from 0 to below {limit}.")
