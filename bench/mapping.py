@@ -220,7 +220,7 @@ def main() -> int:
         bench = Bench(options, Path(folder))
         for part in options.parts:
             results[part] = getattr(bench, part)()
-            progress(f"{part}: {'ok' if results[part][1] else 'FAILED'}")
+            progress(f"{part}: {'ok' if results[part][1] else 'FAILED'}\n{results[part][0]}")
     write_report(options.out / "mapping", results, [text for text, _ in results.values()])
     return 0 if all(passed for _, passed in results.values()) else 1
 

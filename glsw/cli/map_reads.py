@@ -4,7 +4,8 @@ import argparse
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
 
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
 from glsw.cli.console import Progress
@@ -12,9 +13,13 @@ from glsw.errors import OptionError
 from glsw.host.options import DeviceOptions
 from glsw.mapping.options import MOST_MISMATCHES, MapOptions
 
+if TYPE_CHECKING:
+    from glsw.host.sequences import Bytes
+
 _log = logging.getLogger("glsw")
 
 _PROGRESS_STEPS = 10_000
+_MALLOC_OPTIONS = {-1: 1 << 28, -2: 1 << 26, -3: 1 << 25}  # trim threshold, top pad, mmap threshold
 
 
 def register(commands: Commands) -> None:
@@ -34,6 +39,8 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
     import numpy as np
 
     from glsw.buffers.thread import DeviceThread
@@ -44,6 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     from glsw.mapping.writers import Lines, Writer
     from glsw.threads import ahead
 
+    _keep_freed_memory()
     started = time.perf_counter()
     options = MapOptions(arguments.mismatches, arguments.all, arguments.max_hits)
     device_options = DeviceOptions(arguments.device, frame_budget=arguments.frame_budget)
@@ -68,13 +76,18 @@ def run(arguments: argparse.Namespace) -> None:
                 tally[:] += np.bincount(placements.statuses, minlength=len(tally))
                 yield from Lines.of(reads, placements)
 
-        header = b"" if is_bed else writer.sam_header()
-        write = writer.bed if is_bed else writer.sam
-        for text in ahead(mapper.threads.submit, write, lines(), 2 * mapper.thread_count):
+        unwritten = [] if is_bed else [writer.sam_header()]  # until the reads prove readable
+
+        def write(text: "Bytes") -> None:
             with progress.hidden():
-                stream.write(header)  # not before the reads have proved readable
-                stream.write(text.data)
-            header = b""
+                stream.writelines([*unwritten, text.data])
+            unwritten.clear()
+
+        format_lines = writer.bed if is_bed else writer.sam
+        texts = ahead(mapper.threads.submit, format_lines, lines(), 2 * mapper.thread_count)
+        writing = stack.enter_context(ThreadPoolExecutor(1, "glsw-write"))
+        for _ in ahead(writing.submit, write, texts, depth=mapper.thread_count):
+            pass
 
     counts = {"unique": UNIQUE, "ambiguous": AMBIGUOUS, "unmapped": UNMAPPED}
     shares = (f"{tally[s]:,} {name} ({tally[s] / tally.sum():.1%})" for name, s in counts.items())
@@ -83,3 +96,13 @@ def run(arguments: argparse.Namespace) -> None:
     _log.info(
         "%s", f"{mapper.engine.name}: {seconds:.2f} s, {tally.sum() / seconds:,.0f} reads a second"
     )
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each batch's arrays back to the system, and paging them in again is slow."""
+    import ctypes
+
+    with suppress(OSError, AttributeError, TypeError):  # another C library
+        set_option = ctypes.CDLL(None).mallopt
+        for option, value in _MALLOC_OPTIONS.items():
+            set_option(option, value)

@@ -24,10 +24,10 @@ from glsw.threads import ahead, core_count
 
 _log = logging.getLogger("glsw")
 
-_BATCH_BYTES = 1 << 24
+_BATCH_BYTES = 1 << 23
 _STREAMING_BATCH_BYTES = 1 << 28  # each batch sends the genome to the device again
 _MOST_BATCH_HITS = 1 << 24
-_MOST_THREADS = 12
+_MOST_THREADS = 8  # more would only queue for the GIL
 
 
 class Mapper:
@@ -63,9 +63,14 @@ class Mapper:
         """In input order. Reading, packing, searching and the caller's own work all overlap."""
         size = _BATCH_BYTES if self.engine.holds_genome else _STREAMING_BATCH_BYTES
         batches = self._within_limits(read_reads(source, size))
-        packed = ahead(self.threads.submit, _pack, batches, depth=3 if size == _BATCH_BYTES else 1)
+        packed = ahead(self.threads.submit, _pack, batches, depth=4 if size == _BATCH_BYTES else 1)
         search = partial(self._search, on_progress)
-        with closing(packed), closing(ahead(self._thread.submit, search, packed, depth=1)) as found:
+        with (
+            closing(packed),
+            closing(
+                ahead(self._thread.submit, search, packed, depth=2 if size == _BATCH_BYTES else 1)
+            ) as found,
+        ):
             yield from found
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ Words = NDArray[np.uint32]
 KEY_BASES = 16
 COMPLEMENT = np.uint8(2)  # a code XOR this is its partner's
 _WORD_BASES = 32
+_CACHED_WORDS = 1 << 15  # packed at a time, so that the work stays in the processor's cache
 
 
 def codes_of(letters: Bytes) -> Bytes:
@@ -35,13 +36,12 @@ def is_unknown(letters: Bytes) -> NDArray[np.bool_]:
 def _planes(letters: Bytes) -> Words:
     """[word, plane], with a spare word at each end for windows to read into."""
     planes = np.zeros((letters.size // _WORD_BASES + 2, 4), np.uint32)
-    bits_by_plane = [
-        letters & np.uint8(4),
-        letters & np.uint8(2),
-        is_unknown(letters).view(np.uint8),
-    ]
-    for plane, bits in enumerate(bits_by_plane):
-        planes[1:-1, plane] = np.packbits(bits).view(">u4")
+    flat, words = letters.ravel(), planes[1:-1]
+    for start in range(0, len(words), _CACHED_WORDS):
+        some = flat[start * _WORD_BASES : (start + _CACHED_WORDS) * _WORD_BASES]
+        bits_by_plane = [some & np.uint8(4), some & np.uint8(2), is_unknown(some).view(np.uint8)]
+        for plane, bits in enumerate(bits_by_plane):
+            words[start : start + _CACHED_WORDS, plane] = np.packbits(bits).view(">u4")
     return planes
 
 

@@ -99,12 +99,13 @@ def test_fasta_reads_have_no_qualities_and_may_be_empty_or_long(run):
         READS.encode("utf-16"),
         READS.encode("utf-8-sig"),
         READS.rstrip().encode(),
-        gzip.compress(READS.encode()),
+        gzip.compress(READS.encode(), mtime=0),
         ("\n" + READS.replace("\n@p", "\n\n@p") + "\n\n").encode(),
         READS.replace("GATTACA", "GATTACA\n").replace("ABCDEFG", "ABCDEFG\n").encode(),
         READS.replace("\n", " \n").encode(),
         READS.replace("GGNC", "GG.C").encode(),
     ],
+    ids=["CRLF", "UTF-16", "BOM", "no end", "gzip", "blank lines", "wrapped", "spaces", "dots"],
 )
 def test_reads_however_they_were_saved(run, saved):
     assert run(reads=saved)[1] == run()[1]
