@@ -44,7 +44,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("alignment", metavar="ALIGNMENT", help="NEXUS, FASTA or PHYLIP, or - for stdin")
     add("--model", default=DEFAULT_MODEL, metavar="JC|K80|HKY|GTR[+I][+G4]",
-        help=f"values in braces fix parameters: 'K80{{4}}+G4{{0.5}}' ({DEFAULT_MODEL})")  # fmt: skip
+        help=f"braces fix values: 'K80{{4}}+G4{{0.5}}' ({DEFAULT_MODEL})")  # fmt: skip
     add("--tree", metavar="FILE", help="the tree to score, or to start from (random trees)")
     add("--score", action="store_true", help="only print the log-likelihood of --tree")
 
