@@ -22,7 +22,7 @@ from glsw.host.options import DeviceOptions
 
 if TYPE_CHECKING:
     from glsw.buffers.thread import DeviceThread
-    from glsw.pool.messages import Task
+    from glsw.pool.messages import Task, Tracing
     from glsw.pool.scorer import Scorer
 
 BEAT_SECONDS = 0.25
@@ -133,9 +133,9 @@ def _serve(parent: _Parent, thread: "DeviceThread", settings: Settings) -> None:
         scorer.release()
 
 
-def _score(parent: _Parent, scorer: "Scorer", task: "Task", path: Path) -> object:
+def _score(parent: _Parent, scorer: "Scorer", task: "Task | Tracing", path: Path | None) -> object:
     from glsw.host.scheduler import CancelledError
-    from glsw.pool.messages import Stopped
+    from glsw.pool.messages import Stopped, Tracing
 
     noted = _allocated(scorer)
 
@@ -147,6 +147,9 @@ def _score(parent: _Parent, scorer: "Scorer", task: "Task", path: Path) -> objec
         return parent.stop.is_set()
 
     try:
+        if isinstance(task, Tracing):
+            return scorer.trace(task, should_stop)
+        assert path is not None
         return scorer.score(task, path, should_stop)
     except CancelledError:
         _log.info("gave up a task; the device is free")

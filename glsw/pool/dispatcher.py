@@ -18,8 +18,8 @@ from glsw.pool.blocks import Backlog, Block, Pace
 from glsw.pool.folder import UnreachableError
 from glsw.pool.job import Job
 from glsw.pool.journal import Journal
-from glsw.pool.link import Answer, Link
-from glsw.pool.messages import BUSY, LENT, Card, Failed, Scored
+from glsw.pool.link import Link
+from glsw.pool.messages import BUSY, LENT, Answer, Card, Failed, Scored
 
 _log = logging.getLogger("glsw")
 
@@ -46,7 +46,7 @@ class Dispatcher:
         """It waits `patience` seconds for a lost scheduler, or for a worker that suits the job."""
         self._job, self._link, self._journal = job, link, journal
         self._patience, self._on_scored = patience, on_scored
-        self._name, self._ticket = uuid.uuid4().hex, math.inf
+        self._name, self.ticket = uuid.uuid4().hex, math.inf
         self._backlog = Backlog(job.blocks())
         self.cells = self.cells_done = sum(map(job.cells, self._backlog))
         for block in journal.resumed:
@@ -65,10 +65,13 @@ class Dispatcher:
         self._finished_queries = 0
         self._note_progress()
 
+    def has(self, query: int) -> bool:
+        """Whether the journal has all of this query's scores."""
+        return query < self._finished_queries
+
     def wait_for(self, query: int) -> None:
-        """Returns when the journal has all of this query's scores."""
         with self._moved:
-            while self._finished_queries <= query:
+            while not self.has(query):
                 if self._error is not None:
                     raise self._error
                 self._moved.wait(_POLL_SECONDS)
@@ -106,7 +109,7 @@ class Dispatcher:
         room = _TASKS_PER_WORKER * self._lent_count + 1
         while self._paces and self._backlog and len(self._flying) < room:
             task = self._job.cut(min(self._backlog), max(self._paces.values()))
-            self._flying[self._link.submit(task, self._job.needs, self._ticket)] = task.block
+            self._flying[self._link.submit(task, self._job.needs, self.ticket)] = task.block
             self._backlog.remove(task.block)
 
     def _collect(self) -> None:
@@ -146,7 +149,7 @@ class Dispatcher:
 
     def _survey(self) -> None:
         survey = self._link.survey()
-        self._ticket = min(self._ticket, survey.time)
+        self.ticket = min(self.ticket, survey.time)
         able = [card for card in survey.workers if not self._job.needs.objection(card)]
         lent = [card for card in able if card.state == LENT]
         self._lent_count = len(lent)
@@ -181,7 +184,7 @@ class Dispatcher:
             user = "someone"
         return {
             "client": self._link.client_id,
-            "ticket": self._ticket,
+            "ticket": self.ticket,
             "owner": f"{user}@{socket.gethostname()}",
             "label": self._job.label,
             "done": self.cells_done / self.cells,
@@ -195,8 +198,7 @@ class Dispatcher:
 
     def _recall(self) -> None:
         for future in self._flying:
-            with suppress(RuntimeError):  # Dask's loop has closed
-                future.cancel()
+            self._link.withdraw(future)
         self._backlog.add(self._flying.values())
         self._flying.clear()
 

@@ -41,6 +41,7 @@ class PreparedQueries:
 @dataclass(eq=False)
 class Job:
     label: str
+    database: SequenceSet
     queries: PreparedQueries
     rows: Indices  # of each query, over its strands
     wanted: Callable[[int], Wanted]  # by a query's number

@@ -11,8 +11,21 @@ from pathlib import Path
 
 from glsw.pool.child import Settings, Signal
 from glsw.pool.idle import IdleMonitor, IdleState
-from glsw.pool.messages import BUSY, FAILED, LENT, Card, Failed, Scored, Stopped, Task
+from glsw.pool.messages import (
+    BUSY,
+    FAILED,
+    LENT,
+    Card,
+    Failed,
+    Scored,
+    Stopped,
+    Task,
+    Traced,
+    Tracing,
+)
 from glsw.pool.supervisor import Child
+
+Reply = Scored | Traced | Stopped | Failed
 
 _log = logging.getLogger("glsw")
 
@@ -48,7 +61,8 @@ class Lender:
         state = LENT if owner.idle else BUSY
         return replace(card, state=state, reason=owner.reason, idle_seconds=owner.idle_seconds)
 
-    def score(self, task: Task, path: Path) -> Scored | Stopped | Failed:
+    def score(self, task: Task | Tracing, path: Path | None) -> Reply:
+        """`path` is the shard of a Task."""
         with self._using_child:
             with self._ordering:
                 child = self._child
@@ -56,7 +70,7 @@ class Lender:
                     return Stopped()
                 child.send((task, path))
             # Patience grows, in case the silence was only a slow compiler.
-            answer: Scored | Stopped | Failed = child.answer(_PATIENCE_SECONDS * 4**self._failures)
+            answer: Reply = child.answer(_PATIENCE_SECONDS * 4**self._failures)
             if isinstance(answer, Scored):
                 self._failures = 0
                 done = self._card.tasks_done + 1

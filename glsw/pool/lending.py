@@ -13,8 +13,8 @@ from distributed import Reschedule, Status, Worker, WorkerPlugin, get_worker
 from glsw.errors import GlswError
 from glsw.host.options import DEFAULT_CACHE_BYTES, DEFAULT_TASK_SECONDS, DeviceOptions
 from glsw.pool.child import Settings
-from glsw.pool.lender import Lender
-from glsw.pool.messages import LENT, Failed, Scored, ShardMissing, Stopped, Task
+from glsw.pool.lender import Lender, Reply
+from glsw.pool.messages import LENT, Answer, ShardMissing, Stopped, Task, Tracing
 from glsw.pool.shards import ShardCache, cache_folder
 
 _REPORT_SECONDS = 2.0  # a change of state is reported at once
@@ -47,9 +47,11 @@ class Lending(WorkerPlugin):
         if self._closes_lender:
             self._lender.close()
 
-    def run(self, task: Task) -> Scored | ShardMissing | Failed:
-        answer: Scored | Stopped | Failed = Stopped()
-        if self._lender.card().state == LENT:
+    def run(self, task: Task | Tracing) -> Answer:
+        answer: Reply = Stopped()
+        if isinstance(task, Tracing):
+            answer = self._lender.score(task, None)
+        elif self._lender.card().state == LENT:
             try:
                 path = self._shards.path(task.digest, self._download(task.digest))
             except _NoShardError:
@@ -96,7 +98,7 @@ class Lending(WorkerPlugin):
                 await asyncio.wait_for(self._changed.wait(), _REPORT_SECONDS)
 
 
-def run_task(task: Task) -> Scored | ShardMissing | Failed:
+def run_task(task: Task | Tracing) -> Answer:
     lending = get_worker().plugins[Lending.name]
     assert isinstance(lending, Lending)
     return lending.run(task)

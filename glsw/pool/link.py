@@ -15,13 +15,12 @@ from glsw.host.options import DeviceOptions
 from glsw.pool.desk import Desk
 from glsw.pool.folder import PoolFolder, UnreachableError
 from glsw.pool.lending import enlist, run_task
-from glsw.pool.messages import FAILED, TASK_NAME, Card, Failed, Needs, Scored, ShardMissing, Task
+from glsw.pool.messages import FAILED, TASK_NAME, Answer, Card, Failed, Needs, Task, Tracing
 from glsw.pool.nodes import quiet_dask
 from glsw.pool.shards import Shard
 from glsw.version import __version__
 
 Result = TypeVar("Result")
-Answer = Scored | ShardMissing | Failed
 
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 60.0
@@ -109,8 +108,8 @@ class Link:
             data, is_last = bytes(chunk), number + 1 == len(chunks)
             self._call("glsw_store", digest=digest, number=number, chunk=data, is_last=is_last)
 
-    def submit(self, task: Task, needs: Needs, ticket: float) -> "Future[Answer]":
-        """Tasks with an earlier ticket run first. Cancelling the future withdraws the task."""
+    def submit(self, task: Task | Tracing, needs: Needs, ticket: float) -> "Future[Answer]":
+        """Tasks with an earlier ticket run first."""
         client = self._client
 
         async def run() -> Answer:
@@ -133,6 +132,10 @@ class Link:
             return answer
 
         return self._start(run())
+
+    def withdraw(self, future: "Future[Answer]") -> None:
+        with suppress(RuntimeError):  # Dask's loop has closed
+            future.cancel()
 
     def result(self, future: "Future[Result]") -> Result:
         for _ in range(round(_CALL_SECONDS / _POLL_SECONDS)):

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from glsw.host.paths import Path
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes
+from glsw.kernels.pairs import Pair
 from glsw.kernels.protocol import Costs
 from glsw.pool.blocks import Block, Pace
 from glsw.version import __version__
@@ -113,6 +115,19 @@ class Scored:
     submissions_ms: list[float]
 
 
+@dataclass(frozen=True, eq=False)
+class Tracing:
+    """A task of the other kind: align these pairs. It brings its subjects along."""
+
+    method: Method
+    pairs: list[Pair]
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    paths: list[Path | None]  # None where the device cannot
+
+
 @dataclass(frozen=True)
 class Failed:
     reason: str
@@ -124,3 +139,6 @@ class ShardMissing:
 
 class Stopped:
     """The device is no longer lent."""
+
+
+Answer = Scored | Traced | ShardMissing | Failed

@@ -21,7 +21,7 @@ from glsw.kernels.placement import place
 from glsw.kernels.protocol import SCAN
 from glsw.kernels.scanner import Scanner
 from glsw.pool.blocks import Block, Pace, corner
-from glsw.pool.messages import Card, Method, Scored, Task
+from glsw.pool.messages import Card, Method, Scored, Task, Traced, Tracing
 from glsw.pool.shards import Shard, read_shard, subjects_of
 from glsw.search import LEAST_WAVEFRONT_ROWS
 
@@ -98,6 +98,11 @@ class Scorer:
             seconds=time.perf_counter() - started,
             submissions_ms=[ms for *_, ms in submissions],
         )
+
+    def trace(self, task: Tracing, should_stop: Callable[[], bool]) -> Traced:
+        engine = self._engine_for(task.method)
+        engine.scheduler.should_stop = should_stop
+        return Traced(engine.paths(task.pairs))
 
     def release(self) -> None:
         """Give back the video memory. Compiled shaders stay."""

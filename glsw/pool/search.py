@@ -1,4 +1,4 @@
-"""A search whose scoring is done by a pool. The client ranks and aligns, as a local search does."""
+"""A search whose scoring is done by a pool. The client ranks the hits, as a local search does."""
 
 import logging
 import os
@@ -20,6 +20,7 @@ from glsw.host.ranking import Ranking
 from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
+from glsw.pool.aligning import PoolAligner
 from glsw.pool.dispatcher import Dispatcher
 from glsw.pool.folder import PoolFolder
 from glsw.pool.job import Job, PreparedQueries
@@ -105,22 +106,22 @@ class PoolSearch(BaseSearch):
             thread = threading.Thread(target=dispatcher.run, args=[self._turn], daemon=True)
             self._running.add(dispatcher)
             thread.start()
+            outcomes = self._ranked(job, journal, dispatcher, ranking)
+            if request.alignments:
+                aligner = PoolAligner(job, self._connection.link, dispatcher, self._subject_codes)
+                outcomes = aligner.aligned(outcomes)
             try:
-                for number, found in enumerate(self._merged(job, journal, dispatcher)):
-                    yield self._outcome(
-                        job.queries[number], found, ranking, number < request.all_scores
-                    )
-                    job.queries.forget(number)
+                yield from outcomes
                 journal.is_spent = True
             finally:
                 dispatcher.stop()
                 thread.join()
                 self._running.discard(dispatcher)
 
-    def _merged(
-        self, job: Job, journal: Journal, dispatcher: Dispatcher
-    ) -> Generator[list[Found], None, None]:
-        """Each query's scores over the whole database, strand by strand."""
+    def _ranked(
+        self, job: Job, journal: Journal, dispatcher: Dispatcher, ranking: Ranking
+    ) -> Generator[Outcome, None, None]:
+        """Merges each query's blocks into its scores over the whole database."""
         strands = self._strand_count
         parts: defaultdict[int, list[Found]] = defaultdict(list)
         for number in range(len(job.rows)):
@@ -129,7 +130,10 @@ class PoolSearch(BaseSearch):
                 first_subject = job.shards[block.shard].first_subject
                 for at, (indices, scores) in enumerate(found, start=number * strands):
                     parts[at].append(Found(indices + first_subject, scores))
-            yield [Found.best_of(parts.pop(number * strands + at)) for at in range(strands)]
+            merged = [Found.best_of(parts.pop(number * strands + at)) for at in range(strands)]
+            keeps_all = number < job.request.all_scores
+            yield self._outcome(job.queries[number], merged, ranking, keeps_all)
+            job.queries.forget(number)
 
     @cached_property
     def _digests(self) -> dict[Shard, str]:
@@ -147,6 +151,7 @@ class PoolSearch(BaseSearch):
 
         return Job(
             f"{queries.source} against {self.database.source}",
+            self.database,
             PreparedQueries(self._prepared(queries)),
             lengths * self._strand_count,
             wanted,

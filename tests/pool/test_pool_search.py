@@ -54,6 +54,13 @@ def test_a_long_subject_is_cut_into_short_tasks(pool, tmp_path, as_local):
     assert max(task["cells"] for task in outcome.stats["tasks"]) < outcome.stats["cells"] / 6
 
 
+def test_workers_align_the_hits_if_they_can(pool, tmp_path, compare, monkeypatch):
+    search = (*write_search(tmp_path, queries=6, subjects=40), "--outfmt", "pairwise")
+    local = compare(*search, "--device", "cpu")
+    monkeypatch.setattr("glsw.search.trace_many", None)
+    assert compare(*search, "--pool", pool.folder, "--kernel", "wavefront").out == local.out
+
+
 @pytest.mark.parametrize("need", ["--min-opengl 3.3", "--min-video-memory 64M", "--kernel tiled"])
 def test_a_job_goes_only_to_workers_that_have_what_it_needs(pool, tmp_path, as_local, need):
     files = write_search(tmp_path, queries=6, subjects=40)
