@@ -15,7 +15,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from harness import CORES, ToolError, existing, positive, progress, table, write_report
+from harness import BENCH, CORES, ToolError, existing, positive, progress, table, write_report
 
 import glsw
 from glsw.host.options import DeviceOptions, parse_device
@@ -363,7 +363,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "--out", type=Path, required=True, help="folder for the JSON, the tables and MrBayes's logs"
     )
-    add("--reference", type=existing, help="JSON of IQ-TREE's and MrBayes's results")
+    add("--reference", type=existing, default=BENCH / "data" / "phylo.json", help="peers' results")
     add("--examples", type=Path, default="/usr/share/doc/mrbayes/examples", help="MrBayes's")
     add("--mrbayes", default="mb", help="the program (mb)")
     add(
@@ -380,8 +380,6 @@ def parse_options() -> argparse.Namespace:
     add("--taxa", type=positive, default=50)
     add("--sites", type=positive, default=20_000)
     options = parser.parse_args()
-    if options.reference is None and {"likelihoods", "posterior"} & set(options.parts):
-        parser.error("likelihoods and posterior need --reference")
     if {"posterior", "simulated", "primates"} & set(options.parts):
         if not (program := shutil.which(options.mrbayes)):
             parser.error(f"{options.mrbayes} is missing. Install MrBayes, or give --mrbayes")

@@ -1,7 +1,7 @@
 """Checkpoints: all that a sampler needs to go on as if it had never stopped.
 
 The file is gzipped JSON, whose checksum reveals damage and whose floats survive exactly. Any change
-to its fields, or to the list of moves, needs a new VERSION.
+to its fields, or to the list of moves, needs a new VERSION, and a way to read the old ones.
 """
 
 import gzip
@@ -80,10 +80,10 @@ class Checkpoint:
             ) from error
 
     def _check(self, document: dict[str, Any]) -> None:
-        if document["version"] != VERSION:
+        if document["version"] > VERSION:
             raise InputError(
-                f"{self.path}: has format {document['version']}, and this glsw reads {VERSION}. "
-                f"Only the glsw that wrote it can resume it. {START_AGAIN}"
+                f"{self.path}: has format {document['version']}, and this glsw reads up to "
+                f"{VERSION}. Upgrade glsw to resume it. {START_AGAIN}"
             )
         differences = [
             f"another {name}"
