@@ -13,7 +13,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from glsw.buffers.thread import DeviceThread
-from glsw.threads import result_of
 from glsw.host.alphabets import check_letters
 from glsw.host.batches import groups_within
 from glsw.host.hits import Hit, QueryResult
@@ -31,6 +30,7 @@ from glsw.kernels.engine import Engine
 from glsw.kernels.placement import place
 from glsw.kernels.protocol import SCAN, Costs
 from glsw.kernels.scanner import Scanner
+from glsw.threads import result_of
 
 _log = logging.getLogger("glsw")
 

@@ -24,12 +24,12 @@ def load_script():
 
 
 class Machine:
-    """By default: Debian, as root, with OpenGL and Xvfb."""
+    """By default: Debian, as root, with OpenGL and a virtual desktop."""
 
     def __init__(self, root):
         self.user_id = 0
         self.sudo_is_free = False
-        self.programs = {"apt-get", "Xvfb"}
+        self.programs = {"apt-get", "Xvfb", "xdotool", "dbus-daemon"}
         self.modules = {"ensurepip"}
         self.has_opengl = True
         self.mesa_works = True
