@@ -349,11 +349,16 @@ def label(tool: str) -> str:
 
 
 def plot(results: Results, path: Path) -> None:
+    from matplotlib.ticker import LogLocator
+
     figure = harness.new_figure(7, 4)
     axes = figure.subplots()
     for tool, curve in sorted(results.gcups_by_length.items(), key=lambda item: item[0] != "glsw"):
         axes.plot(list(curve), list(curve.values()), marker="o", markersize=4, label=label(tool))
     axes.set(xlabel="Query length", ylabel="Scan, GCUPS", xscale="log", ylim=(0, None))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.set_title(f"One query at a time\n{results.device}", fontsize=10)
     axes.grid(alpha=0.3, which="both")
     axes.legend()
