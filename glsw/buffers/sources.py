@@ -9,12 +9,19 @@ SHADERS = Path(__file__).parent.parent / "shaders"
 Defines = Mapping[str, int]
 
 _INCLUDE = re.compile(r'^#include "([\w./]+)"[ \t]*$', re.MULTILINE)
-_VERSION = re.compile(r"^#version .*\n", re.MULTILINE)
+_VERSION = re.compile(r"^#version +(\d+)(.*\n)", re.MULTILINE)
 
 
 def shader_source(file: str | Path, defines: Defines) -> str:
-    """`file` is a name in `glsw/shaders`, or an absolute path."""
+    """`file` is a name in `glsw/shaders`, or an absolute path.
+
+    A define named VERSION can raise the file's `#version`.
+    """
     text = (SHADERS / file).read_text(encoding="utf-8-sig", errors="replace")
     text = _INCLUDE.sub(lambda match: shader_source(match[1], {}), text)
     lines = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items())
-    return _VERSION.sub(lambda match: match[0] + lines, text, count=1)
+
+    def opening(match: re.Match[str]) -> str:
+        return f"#version {max(int(match[1]), defines.get('VERSION', 0))}{match[2]}{lines}"
+
+    return _VERSION.sub(opening, text, count=1)

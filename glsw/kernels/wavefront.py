@@ -18,7 +18,7 @@ from glsw.host.sequences import Bytes, offsets_of
 from glsw.host.tracks import Tracks, lay_queries
 from glsw.kernels.collector import Collector
 from glsw.kernels.known_scores import known_scores
-from glsw.kernels.protocol import LETTERS, PADDING, SCAN, Costs, Resident
+from glsw.kernels.protocol import PADDING, SCAN, Costs, Resident
 from glsw.kernels.wavefront_shapes import Shape, Variant
 
 if TYPE_CHECKING:
@@ -97,16 +97,7 @@ class WavefrontKernel:
 
     def _prove(self, shape: Shape) -> None:
         variant, known = self.variant, known_scores()
-        defines = {
-            "THREADS": variant.tracks * shape.lanes,
-            "LANES": shape.lanes,
-            "ROWS": shape.rows,
-            "TRACKS": variant.tracks,
-            "LETTERS": LETTERS,
-            "HALF": variant.half,
-            "SHUFFLE": variant.shuffle,
-        }
-        program = ComputeProgram(self._arena, "wavefront.comp", defines)
+        program = ComputeProgram(self._arena, "wavefront.comp", variant.defines(shape))
         program.set(onlyFirst=_HALF_ONE, onlySecond=_HALF_ONE << 16)
         short_segments = replace(variant, segment_words=(64, 64))
         resident = _ResidentTracks(self, known.pieces, known.costs, short_segments)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from glsw.buffers.device import Device
 from glsw.host.queries import SCORE_LIMIT
 from glsw.host.sequences import Bytes
-from glsw.kernels.protocol import Costs
+from glsw.kernels.protocol import LETTERS, Costs
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
 _LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
@@ -55,6 +55,19 @@ class Variant:
     @property
     def pair_bytes(self) -> int:
         return 4 if self.half else 8
+
+    def defines(self, shape: Shape) -> dict[str, int]:
+        return {
+            # Compilers built on glslang declare the 16-bit functions only from GLSL 4.50 on.
+            "VERSION": 450 if self.half == Half.AMD else 430,
+            "THREADS": self.tracks * shape.lanes,
+            "LANES": shape.lanes,
+            "ROWS": shape.rows,
+            "TRACKS": self.tracks,
+            "LETTERS": LETTERS,
+            "HALF": self.half,
+            "SHUFFLE": self.shuffle,
+        }
 
     def cost_word(self, cost: int) -> int:
         if not self.half:

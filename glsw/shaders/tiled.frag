@@ -33,10 +33,8 @@ void cell(int substitution, inout int diagonalH, inout int h, inout int e, inout
 }
 
 #define PROFILE(band) texelFetch(profile, fold(letter, band, profileShift), 0)
-#define FOUR_ROWS(n, scores) \
-    s = scores; \
-    cell(s.x, diagonalH, H[n].x, E[n].x, f); cell(s.y, diagonalH, H[n].y, E[n].y, f); \
-    cell(s.z, diagonalH, H[n].z, E[n].z, f); cell(s.w, diagonalH, H[n].w, E[n].w, f);
+#define ROW(n, part) cell(s.part, diagonalH, H[n].part, E[n].part, f);
+#define FOUR_ROWS(n, scores) s = scores; ROW(n, x) ROW(n, y) ROW(n, z) ROW(n, w)
 
 ivec4 signedBytes(int word) { return (ivec4(word) << ivec4(24, 16, 8, 0)) >> 24; }
 ivec4 signedShorts(ivec2 words) { return (words.xxyy << ivec4(16, 0, 16, 0)) >> 16; }
