@@ -1,21 +1,38 @@
 """What goes to stderr: notices, warnings and the progress bar."""
 
 import logging
+import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from glsw.host.text import printable
 
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
-_ERASE_LINE = "\r\x1b[K"
 
 _log = logging.getLogger("glsw")
 
 
 def say(message: str) -> None:
-    erase = _ERASE_LINE if sys.stderr.isatty() else ""
-    print(f"{erase}glsw: {printable(message)}", file=sys.stderr, flush=True)
+    erase = _line_eraser() if sys.stderr.isatty() else ""
+    try:
+        print(f"{erase}glsw: {printable(message)}", file=sys.stderr, flush=True)
+    except OSError:  # the results must not be lost because nobody reads the notices
+        discard(sys.stderr)
+
+
+def _line_eraser() -> str:
+    if sys.platform == "win32":  # its classic console prints escape codes as text
+        return f"\r{' ' * (shutil.get_terminal_size().columns - 1)}\r"
+    return "\r\x1b[K"
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes a stream again as it exits, and would report the same failure."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class _Handler(logging.Handler):

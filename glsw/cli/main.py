@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from glsw.cli import compare, devices, makedb, map_reads, phylo, pool, test, thesis
 from glsw.cli.arguments import Parser
-from glsw.cli.console import reporting, say
+from glsw.cli.console import discard, reporting, say
 from glsw.errors import GlswError, OptionError
 from glsw.version import __version__
 
@@ -19,13 +19,14 @@ _SWITCH_SECONDS = 0.0005
 _CURES: dict[int | None, str] = {
     errno.ENOSPC: " Free some space, or write elsewhere.",
     errno.ENOENT: " Check the name, or create its folder first.",
-    errno.EACCES: " Check its permissions, or write elsewhere.",
+    errno.EACCES: " Check its permissions, close it in other programs, or write elsewhere.",
     errno.EROFS: " Write elsewhere.",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     sys.setswitchinterval(_SWITCH_SECONDS)
+    _open_closed_streams()
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except SystemExit as request:  # --help and --version
@@ -33,9 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return INTERRUPTED
-    except BrokenPipeError:
-        _discard_stdout()
-        return 0
     except GlswError as error:
         say(str(error))
         return USAGE if isinstance(error, OptionError) else FAILURE
@@ -43,9 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("out of memory. Close other programs, or split the input.")
         return FAILURE
     except OSError as error:
+        _discard_stdout()
+        if _is_closed_pipe(error):
+            return 0
         cure = _CURES.get(error.errno, "")
         say(f"{error.filename or 'standard output'}: {error.strerror or error}.{cure}")
-        _discard_stdout()
         return FAILURE
 
 
@@ -69,9 +69,21 @@ def _run(argv: list[str]) -> int:
     return 0
 
 
+def _open_closed_streams() -> None:
+    """A service, or pythonw, may start glsw with no stdout or stderr."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
+        return not error.filename
+    return isinstance(error, BrokenPipeError)
+
+
 def _discard_stdout() -> None:
-    """Python flushes stdout again as it exits, and would print the same failure as a traceback."""
     try:
         sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)

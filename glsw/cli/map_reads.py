@@ -81,6 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
         def write(text: "Bytes") -> None:
             with progress.hidden():
                 stream.writelines([*unwritten, text.data])
+                stream.flush()
             unwritten.clear()
 
         format_lines = writer.bed if is_bed else writer.sam

@@ -15,18 +15,25 @@ from glsw.errors import OptionError
 
 _log = logging.getLogger("glsw")
 
+_BINARY_SUFFIXES = (".gz", ".bgz", ".bz2", ".xz", ".zst", ".bam", ".cram")
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    """A failure names the temporary file, or none; the user knows it by `name`."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = name
+        raise
+
 
 class _NamedWriter(io.FileIO):
-    """A failed write says nothing of the file, so the user's name for it is added here."""
-
     shown_as = ""
 
     def write(self, data: object, /) -> int:
-        try:
+        with _named(self.shown_as):
             return super().write(data)  # type: ignore[arg-type]
-        except OSError as error:
-            error.filename = self.shown_as
-            raise
 
 
 @contextmanager
@@ -48,10 +55,11 @@ def replacing(path: str | os.PathLike[str], keep_partial: bool = False) -> Itera
     temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
         with _open(temporary, "xb", name) as stream:
-            if target.exists():
+            with suppress(OSError):  # a new file, or a file system without modes
                 shutil.copymode(target, temporary)
             yield stream
-        temporary.replace(target)
+        with _named(name):  # Windows refuses while another program has the old file open
+            temporary.replace(target)
     except KeyboardInterrupt:
         if keep_partial and temporary.exists() and temporary.stat().st_size:
             temporary.replace(f"{target}.partial")
@@ -63,11 +71,8 @@ def replacing(path: str | os.PathLike[str], keep_partial: bool = False) -> Itera
 
 
 def _open(path: str | Path, mode: str, shown_as: str) -> BinaryIO:
-    try:
+    with _named(shown_as):
         raw = _NamedWriter(path, mode)
-    except OSError as error:
-        error.filename = shown_as
-        raise
     raw.shown_as = shown_as
     return io.BufferedWriter(raw)
 
@@ -76,17 +81,32 @@ def _open(path: str | Path, mode: str, shown_as: str) -> BinaryIO:
 def text_output(path: str | None, keep_partial: bool = False) -> Iterator[TextIO]:
     """UTF-8 with plain newlines on every system. None and "-" mean stdout."""
     if path in (None, "-", "/dev/stdout"):
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
-            sys.stdout.reconfigure(encoding=encoding, errors="replace", newline="\n")
-        yield sys.stdout
+        with _standard_output() as stdout:
+            yield stdout
         return
     assert path is not None
+    if (suffix := Path(path).suffix).lower() in _BINARY_SUFFIXES:
+        _log.warning("%s will be plain text. To make a %s file, use a pipe.", path, suffix)
     with (
         replacing(path, keep_partial) as binary,
         io.TextIOWrapper(binary, "utf-8", "replace", "\n") as stream,
     ):
         yield stream
+
+
+@contextmanager
+def _standard_output() -> Iterator[TextIO]:
+    stdout = sys.stdout
+    if isinstance(stdout, io.TextIOWrapper):
+        encoding = stdout.encoding if stdout.isatty() else "utf-8"
+        stdout.reconfigure(encoding=encoding, errors="replace", newline="\n")
+        # With PYTHONUNBUFFERED, the rest of a short write would be dropped without an error.
+        if isinstance(stdout.buffer, io.FileIO):
+            with open(stdout.fileno(), "w", -1, encoding, "replace", "\n", closefd=False) as stream:
+                yield stream
+            return
+    yield stdout
+    stdout.flush()
 
 
 def refuse_overwriting(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:

@@ -1,5 +1,6 @@
 """Files, pipes and terminals."""
 
+import errno
 import gzip
 import io
 import json
@@ -8,7 +9,7 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,63 @@ def test_a_closed_pipe_is_silent(spawn):
     process = spawn("compare", "query.fa", "db.fa", *BEST, stdout=writer)
     os.close(writer)
     assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def test_a_closed_pipe_is_silent_on_windows(glsw, monkeypatch):
+    def write_to_a_closed_pipe(_):
+        monkeypatch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("glsw.cli.devices.run", write_to_a_closed_pipe)
+    assert glsw("devices") == (0, "", "")
+
+
+@posix_only
+def test_results_are_written_although_nobody_reads_the_notices(spawn):
+    reader, writer = os.pipe()
+    os.close(reader)
+    Path("db.fa").write_text(Path("db.fa").read_text() + ">empty, which draws a warning\n")
+    process = spawn("compare", "query.fa", "db.fa", *BEST, "-o", "hits", stderr=writer)
+    os.close(writer)
+    assert process.wait() == 0
+    assert Path("hits").read_text() == BEST_SCORES
+
+
+def test_there_may_be_no_stdout_or_stderr(compare):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        patch.setattr(sys, "stderr", None)
+        assert compare(*BEST, "-o", "hits").code == 0
+        sys.stdout.close()
+        sys.stderr.close()
+    assert Path("hits").read_text() == BEST_SCORES
+
+
+def test_unbuffered_stdout_loses_nothing_in_short_writes(compare):
+    class Stingy(io.FileIO):
+        def write(self, data):
+            return super().write(data[:2])
+
+    with (
+        io.TextIOWrapper(Stingy("hits", "w"), write_through=True) as stdout,
+        redirect_stdout(stdout),
+    ):
+        assert compare(*BEST).code == 0
+    assert Path("hits").read_text() == BEST_SCORES
+
+
+def test_an_output_that_cannot_be_replaced_is_named(compare, monkeypatch):
+    def refuse(temporary, _):
+        raise PermissionError(errno.EACCES, "Access is denied", str(temporary))
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    code, _, err = compare(*BEST, "-o", "hits")
+    assert (code, err.split(".")[0]) == (1, "glsw: hits: Access is denied")
+
+
+def test_a_name_that_promises_compression_gets_a_warning(compare):
+    warning = "glsw: warning: hits.gz will be plain text. To make a .gz file, use a pipe.\n"
+    assert compare(*BEST, "-q", "-o", "hits.gz") == (0, "", warning)
 
 
 @pytest.fixture
