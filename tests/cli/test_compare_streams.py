@@ -7,6 +7,7 @@ import json
 import os
 import re
 import signal
+import struct
 import subprocess
 import sys
 from contextlib import redirect_stdout, suppress
@@ -138,11 +139,11 @@ def test_a_name_that_promises_compression_gets_a_warning(compare):
 @pytest.fixture
 def terminal():
     """The program's end, and the screen's."""
+    import fcntl
     import termios
 
     screen, program = os.openpty()
-    if hasattr(termios, "tcsetwinsize"):
-        termios.tcsetwinsize(program, (24, 80))
+    fcntl.ioctl(program, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     yield program, screen
     os.close(screen)
 
