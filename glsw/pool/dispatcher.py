@@ -99,6 +99,7 @@ class Dispatcher:
                 self._hand_out()
                 self._collect()
             except UnreachableError:
+                self._pause(0)  # a link that was closed on purpose is not lost
                 if not self._link.can_reconnect:
                     raise
                 self._recall()

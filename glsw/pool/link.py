@@ -1,6 +1,7 @@
 """The client's connection to a scheduler: a pool's, or that of the user's own cluster."""
 
 import asyncio
+import concurrent.futures
 import uuid
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, wait
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 60.0
 _CONNECT_SECONDS = 20
+_TIMEOUTS = asyncio.TimeoutError, concurrent.futures.TimeoutError  # distinct before Python 3.11
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Link:
         self._options = options or DeviceOptions()
         self._strangers: dict[str, Future[str]] = {}
         self._closes = ExitStack()
+        self._is_closed = False
+        self._overdue: Future[Any] | None = None  # a call that the scheduler has left unanswered
         if isinstance(pool, Client):
             self._client = pool
             self._add_desk()
@@ -62,7 +66,7 @@ class Link:
     def reconnect(self) -> None:
         pool = self._folder
         assert pool is not None
-        self.close()
+        self._closes.close()
         pool.probe()
         self._closes.enter_context(quiet_dask())
         try:
@@ -74,14 +78,18 @@ class Link:
                 direct_to_workers=False,
             )
         except OSError as error:
-            self.close()
+            self._closes.close()
             raise UnreachableError(
                 f"the scheduler at {pool.address} did not let this client in. "
                 f"Check that {pool.path} is a whole copy of the scheduler's folder."
             ) from error
         self._closes.callback(self._close_client)
+        self._overdue = None
+        if self._is_closed:  # meanwhile, by another thread
+            self._closes.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self._closes.close()
 
     def survey(self) -> Survey:
@@ -131,35 +139,46 @@ class Link:
                 future.release()
             return answer
 
-        return self._start(run())
+        return self._start(client, run())
 
     def withdraw(self, future: "Future[Answer]") -> None:
-        with suppress(RuntimeError):  # Dask's loop has closed
-            future.cancel()
+        future.cancel()
 
     def result(self, future: "Future[Result]") -> Result:
+        client = self._client
         for _ in range(round(_CALL_SECONDS / _POLL_SECONDS)):
-            if wait([future], _POLL_SECONDS).done or self._client.status != "running":
+            if wait([future], _POLL_SECONDS).done or not self._is_up(client):
                 break
-        future.cancel()
+        else:
+            self._overdue = future
         try:
-            return future.result()
-        except (OSError, CancelledError, asyncio.TimeoutError) as error:
+            return future.result(0)
+        except (OSError, CancelledError, *_TIMEOUTS) as error:
             raise _lost() from error
+        except RuntimeError as error:
+            if self._is_up(client):
+                raise
+            raise _lost() from error  # another thread closed the client under the call
 
-    def _start(self, coroutine: Coroutine[Any, Any, Result]) -> "Future[Result]":
+    def _is_up(self, client: Client) -> bool:
+        """A silent scheduler is waited for once, and not again by every later call."""
+        overdue = self._overdue
+        return client.status == "running" and (overdue is None or overdue.done())
+
+    def _start(self, client: Client, coroutine: Coroutine[Any, Any, Result]) -> "Future[Result]":
         """On Dask's event loop, where a slow answer holds up no other."""
-        if self._client.status != "running":
-            coroutine.close()
-            raise _lost()
-        tornado_loop: Any = self._client.loop
-        return asyncio.run_coroutine_threadsafe(coroutine, tornado_loop.asyncio_loop)
+        if self._is_up(client):
+            with suppress(RuntimeError):  # the loop has just closed
+                tornado_loop: Any = client.loop
+                return asyncio.run_coroutine_threadsafe(coroutine, tornado_loop.asyncio_loop)
+        coroutine.close()
+        raise _lost()
 
     def _call(self, name: str, /, **arguments: Any) -> Any:
-        scheduler = self._client.scheduler
-        if scheduler is None:
+        client = self._client
+        if (scheduler := client.scheduler) is None:
             raise _lost()
-        return self.result(self._start(getattr(scheduler, name)(**arguments)))
+        return self.result(self._start(client, getattr(scheduler, name)(**arguments)))
 
     def _add_desk(self) -> None:
         if self._client.status != "running":
@@ -180,7 +199,7 @@ class Link:
             return "" if errors.get(address) is None else f"it cannot run glsw ({errors[address]})"
 
         if address not in self._strangers:
-            self._strangers[address] = self._start(ask())
+            self._strangers[address] = self._start(client, ask())
         asked = self._strangers[address]
         reason = self.result(asked) if asked.done() else ""
         return Card(address, state=FAILED, reason=reason) if reason else Card(address)

@@ -33,6 +33,8 @@ from glsw.search import BaseSearch, Outcome, Request, Stats
 
 _log = logging.getLogger("glsw")
 
+_LEAVING_SECONDS = 1.0  # a dispatcher may be stuck on a silent scheduler, and Ctrl-C must not be
+
 
 @dataclass
 class PoolStats(Stats):
@@ -90,8 +92,9 @@ class PoolSearch(BaseSearch):
         self._closed = True
         for dispatcher in self._running.copy():
             dispatcher.stop()
-        with self._turn:
-            self._connection.close()
+        if self._turn.acquire(timeout=_LEAVING_SECONDS):
+            self._turn.release()
+        self._connection.close()
 
     def _outcomes(self, queries: SequenceSet, request: Request) -> Generator[Outcome, None, None]:
         if os.getpid() != self._process:
@@ -115,7 +118,7 @@ class PoolSearch(BaseSearch):
                 journal.is_spent = True
             finally:
                 dispatcher.stop()
-                thread.join()
+                thread.join(_LEAVING_SECONDS)
                 self._running.discard(dispatcher)
 
     def _ranked(

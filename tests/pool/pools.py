@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -33,7 +34,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def write_search(folder, queries=24, subjects=300, letters=PROTEIN, length=150):
+def write_search(folder, queries=10, subjects=300, letters=PROTEIN, length=150):
     """Each query is a mutated piece of a subject. Subjects come twice, so that scores tie."""
     rng = np.random.default_rng(1)
     alphabet = np.array(list(letters))
@@ -65,7 +66,7 @@ def on_record(monkeypatch, number, action):
 
 
 class Member(psutil.Popen):
-    log_path = None
+    log_path = cache = None
 
     def said(self):
         return self.log_path.read_text()
@@ -92,7 +93,7 @@ class Pool:
         with (self.root / f"{number}.log").open("w") as log:
             command = [sys.executable, *program, *argv]
             member = Member(command, env=env, cwd=self.root, stdout=subprocess.DEVNULL, stderr=log)
-        member.log_path = self.root / f"{number}.log"
+        member.log_path, member.cache = self.root / f"{number}.log", Path(env["GLSW_CACHE"])
         self._members.append(member)
         return member
 

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,12 @@ def running(*command, **options):
             process.send_signal(signal.SIGCONT)
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """The mock compositor is slow on a loaded machine."""
+    monkeypatch.setattr("glsw.pool.idle.wayland.REPLY_SECONDS", 30)
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as opened:
@@ -76,9 +83,18 @@ def wait_for_reason(monitor, words):
 
 
 def assert_notices(monitor, act):
+    """It acts again every second, since a stalled test could miss the moment."""
+    next_act = 0.0
+
+    def is_noticed():
+        nonlocal next_act
+        if time.monotonic() >= next_act:
+            next_act = time.monotonic() + 1
+            act()
+        return monitor.poll().reason == "keyboard or mouse in use"
+
     wait_until(lambda: monitor.poll().idle)
-    act()
-    wait_for_reason(monitor, "keyboard or mouse in use")
+    wait_until(is_noticed)
     wait_until(lambda: monitor.poll().idle)
 
 
@@ -91,8 +107,8 @@ def start_xvfb(stack, *options):
 @pytest.mark.parametrize("action", [["key", "a"], ["mousemove_relative", "5", "5"]])
 def test_x11_input_is_noticed(stack, watch, action):
     _, display = start_xvfb(stack)
-    command = running("xdotool", *action, env={"DISPLAY": display, "PATH": os.environ["PATH"]})
-    assert_notices(watch(DISPLAY=display), lambda: stack.enter_context(command))
+    act = partial(running, "xdotool", *action, env={"DISPLAY": display, "PATH": os.environ["PATH"]})
+    assert_notices(watch(DISPLAY=display), lambda: stack.enter_context(act()))
 
 
 @needs("Xvfb")
@@ -145,8 +161,8 @@ def test_sway(stack, watch, runtime):
     sway = stack.enter_context(running("sway", "-c", runtime / "config", env=headless, **user))
     wait_until((runtime / "wayland-1").exists)
     monitor = watch(WAYLAND_DISPLAY="wayland-1")
-    typing = running("wtype", "a", env=environment | {"WAYLAND_DISPLAY": "wayland-1"})
-    assert_notices(monitor, lambda: stack.enter_context(typing))
+    typing = partial(running, "wtype", "a", env=environment | {"WAYLAND_DISPLAY": "wayland-1"})
+    assert_notices(monitor, lambda: stack.enter_context(typing()))
     sway.kill()
     wait_for_reason(monitor, "unknown")
 

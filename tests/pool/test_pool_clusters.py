@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from unittest.mock import Mock
 
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from pools import until, write_search
+from pools import on_record, until, write_search
 
 import glsw
 from glsw.host.options import DeviceOptions
@@ -15,6 +16,7 @@ from glsw.pool import private, venue
 from glsw.pool.idle import IdleState
 from glsw.pool.lender import Lender
 from glsw.pool.link import Link
+from glsw.pool.messages import Tracing
 
 
 def test_a_users_cluster(files):
@@ -34,14 +36,22 @@ def test_a_users_cluster(files):
         glsw.compare(*files, pool=client)
 
 
-def test_device_all_runs_a_worker_for_each_gpu(tmp_path, as_local, monkeypatch):
+def test_device_all_runs_a_worker_for_each_gpu(files, as_local, monkeypatch):
+    def lender(settings):
+        lenders.append(Lender(settings))
+        return lenders[-1]
+
+    def held():
+        this = psutil.Process()
+        return {*this.children(), *(each.laddr for each in this.net_connections())}
+
+    lenders, before = [], held()
+    monkeypatch.setattr(private, "Lender", lender)
     monkeypatch.setattr(venue, "gpu_numbers", lambda: [0, 0])
     monkeypatch.setattr("glsw.pool.private.DEFAULT_TASK_SECONDS", 0.001)
-    this = psutil.Process()
-    before = set(this.children()), len(this.net_connections())
-    outcome = as_local(write_search(tmp_path, queries=60), "--device", "all")
-    assert outcome.workers == {"gpu-0", "gpu-1"}
-    assert (set(this.children()), len(this.net_connections())) == before
+    on_record(monkeypatch, 1, lambda: until(lambda: all(n.card().state == "lent" for n in lenders)))
+    assert as_local(files, "--device", "all").workers == {"gpu-0", "gpu-1"}
+    until(lambda: held() <= before)
 
 
 def test_device_all_with_one_gpu_or_none_is_a_local_run(files, compare, monkeypatch):
@@ -74,6 +84,29 @@ def test_the_worker_that_is_idle_longest_is_preferred(monkeypatch):
         assert takers(**{"gpu-0": "lent", "gpu-1": "busy"}) == {"gpu-0"}
         owners["gpu-1"] = IdleState(True, 1, "")
         assert takers(**{"gpu-0": "lent", "gpu-1": "lent"}) == {"gpu-0"}
+
+
+def test_the_client_aligns_the_hits_if_the_owner_returns_first(tmp_path, as_local, monkeypatch):
+    files = write_search(tmp_path, queries=1, subjects=10)
+    owner = [IdleState(True, 10, "")]
+
+    class Returning(Lender):
+        def __init__(self, settings):
+            super().__init__(settings, Mock(poll=lambda: owner[-1], own_change=nullcontext))
+
+        def card(self):
+            return replace(super().card(), opengl=430)
+
+        def score(self, task, path):
+            if isinstance(task, Tracing):
+                owner.append(IdleState(False, 0, "typing"))
+                until(lambda: self.card().state == "busy")
+            return super().score(task, path)
+
+    monkeypatch.setattr(private, "Lender", Returning)
+    monkeypatch.setattr(venue, "gpu_numbers", lambda: ["cpu"] * 2)
+    as_local([*files, "--outfmt", "pairwise"], "--device", "all")
+    assert not owner[-1].idle
 
 
 def test_jobs_run_first_in_first_out(files, monkeypatch):

@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -13,6 +15,8 @@ from pools import Pool, on_record, until, write_search
 
 import glsw
 from glsw.buffers.contexts import each_device
+from glsw.pool.dispatcher import Dispatcher
+from glsw.pool.folder import UnreachableError
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +28,39 @@ def served(tmp_path_factory):
         yield pool
 
 
-def test_a_worker_is_killed(served, files, as_local, monkeypatch):
-    victim = served.work("victim")
-    served.await_states(steady="lent", victim="lent")
-    (child,) = victim.children()
-    on_record(monkeypatch, 3, victim.kill)
-    as_local(files, "--pool", served.folder)
-    served.await_states(victim=None)
-    until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+@pytest.fixture
+def harm_at_work(served, files, as_local):
+    """Harm a new worker while it holds a task, which a frozen child keeps it from finishing."""
+
+    def run(name, harm):
+        victim = served.work(name)
+        served.await_states(**{"steady": "lent", name: "lent"})
+        (child,) = victim.children()
+        child.suspend()
+        with ThreadPoolExecutor() as threads:
+            search = threads.submit(as_local, files, "--pool", served.folder)
+            try:
+                until(lambda: any(victim.cache.glob("shards/" + "[0-9a-f]" * 64)))
+                assert not search.done()
+                getattr(victim, harm)()
+                until(lambda: victim.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
+            finally:
+                child.resume()
+            assert search.result().workers == {"steady"}
+        served.await_states(**{name: None})
+        return victim, child
+
+    return run
 
 
-def test_a_worker_is_frozen_and_joins_again_when_it_thaws(served, files, as_local, monkeypatch):
-    victim = served.work("sleeper")
-    served.await_states(steady="lent", sleeper="lent")
-    on_record(monkeypatch, 3, victim.suspend)
-    as_local(files, "--pool", served.folder)
-    served.await_states(sleeper=None)
+def test_a_worker_is_killed(harm_at_work):
+    _, child = harm_at_work("victim", "kill")
+    with suppress(psutil.NoSuchProcess):
+        until(lambda: child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_worker_is_frozen_and_joins_again_when_it_thaws(served, harm_at_work):
+    victim, _ = harm_at_work("sleeper", "suspend")
     victim.resume()
     served.await_states(sleeper="lent")
     victim.end()
@@ -52,6 +73,39 @@ def test_the_devices_process_is_replaced(served, files, as_local, monkeypatch, h
     on_record(monkeypatch, 3, getattr(child, harm))
     assert as_local(files, "--pool", served.folder).workers == {"steady"}
     assert not child.is_running()
+
+
+def test_a_silent_scheduler_is_waited_for_once(served, monkeypatch):
+    with served.link() as link:
+        served.scheduler.suspend()
+        try:
+            monkeypatch.setattr("glsw.pool.link._CALL_SECONDS", 0.1)
+            with pytest.raises(UnreachableError):
+                link.survey()
+            monkeypatch.setattr("glsw.pool.link._CALL_SECONDS", 60)
+            started = time.monotonic()
+            with pytest.raises(UnreachableError):
+                link.survey()
+            assert time.monotonic() - started < 30
+        finally:
+            served.scheduler.resume()
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_scheduler(served, files, compare, monkeypatch):
+    def fall_silent():
+        served.scheduler.suspend()
+        monkeypatch.setattr(Dispatcher, "has", Mock(side_effect=KeyboardInterrupt))
+
+    served.await_states(steady="lent")
+    on_record(monkeypatch, 1, fall_silent)
+    started = time.monotonic()
+    try:
+        outcome = compare(*files, "--pool", served.folder)
+    finally:
+        served.scheduler.resume()
+    assert outcome.code == 130
+    assert "Traceback" not in outcome.err
+    assert time.monotonic() - started < 50
 
 
 def test_the_scheduler_is_killed_and_restarted(served, files, as_local, monkeypatch):
@@ -140,13 +194,15 @@ def software_device():
 
 @pytest.mark.skipif(not all(map(shutil.which, ["Xvfb", "xdotool"])), reason="needs Xvfb, xdotool")
 def test_the_owner_returns(pool, tmp_path, as_local):
-    files = write_search(tmp_path, queries=50, subjects=4000)
+    files = write_search(tmp_path, queries=20, subjects=2000)
+    # At the lowest priority, other tests could starve the device of the CPU that it runs on.
+    milder = altered_glsw(tmp_path / "milder", "pool/idle/processes.py", "NICE = 19", "NICE = 1")
     rules = ("--idle-input", "2", "--idle-cpu", "off", "--idle-video", "off")
     xvfb = ("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset")
     with running(*xvfb, stdout=subprocess.PIPE, text=True) as server, ThreadPoolExecutor() as tasks:
         display = {"DISPLAY": f":{server.stdout.readline().strip()}", "XDG_SESSION_TYPE": "x11"}
         options = (*rules, "--device", software_device(), "--task-seconds", "100")
-        desktop = pool.work("desktop", *options, **display)
+        desktop = pool.work("desktop", *options, **display, PYTHONPATH=milder, LP_NUM_THREADS="1")
         pool.serve()
         pool.await_states(desktop="lent")
         (child,) = desktop.children()

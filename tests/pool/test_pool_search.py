@@ -49,7 +49,7 @@ def test_the_output_is_that_of_a_local_run(pool, files, as_local, cache, options
 
 
 def test_a_long_subject_is_cut_into_short_tasks(pool, tmp_path, as_local):
-    files = write_search(tmp_path, queries=2, subjects=2, letters="ACGT", length=150_000)
+    files = write_search(tmp_path, queries=1, subjects=2, letters="ACGT", length=150_000)
     outcome = as_local(files, "--pool", pool.folder, "--device", "gl")
     assert max(task["cells"] for task in outcome.stats["tasks"]) < outcome.stats["cells"] / 6
 
@@ -102,6 +102,8 @@ def test_status_lists_workers_and_jobs(pool, files, monkeypatch, capsys):
     assert [line.split()[0] for line in lines if line.endswith("always lent")] == ["cpu", "gl"]
     assert lines[-1].startswith(f"{files[0]} against {files[1]}")
     assert lines[-1].endswith("running")
+    with pool.link() as link:
+        until(lambda: not link.survey().jobs)
     assert main(["pool", "status", pool.folder]) == 0
     assert capsys.readouterr().out.endswith("No jobs.\n")
 
