@@ -301,7 +301,8 @@ def start_mrbayes(
 
 def rows_of(path: Path) -> list[list[str]]:
     """The whole lines of one of MrBayes's tables, from its header on."""
-    return [line.split() for line in path.read_text().split("\n")[1:-1] if line.strip()]
+    lines = path.read_text().split("\n")[:-1]
+    return [line.split() for line in lines if line.strip() and not line.startswith("[ID")]
 
 
 def last_generation(path: Path) -> int | None:

@@ -24,12 +24,12 @@ def load_script():
 
 
 class Machine:
-    """By default: Debian, as root, with OpenGL and a virtual desktop."""
+    """By default: Debian, as root, with OpenGL and the programs that tests use."""
 
     def __init__(self, root):
         self.user_id = 0
         self.sudo_is_free = False
-        self.programs = {"apt-get", "Xvfb", "xdotool", "dbus-daemon"}
+        self.programs = {"apt-get", "Xvfb", "xdotool", "dbus-daemon", "glslangValidator"}
         self.modules = {"ensurepip"}
         self.has_opengl = True
         self.mesa_works = True

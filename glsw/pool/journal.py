@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import locket
 import numpy as np
@@ -37,7 +37,7 @@ _ABANDONED_SECONDS = 30 * 24 * 3600
 class Journal:
     """One thread may add while another takes."""
 
-    def __init__(self, file: BinaryIO, fingerprint: str, name: str) -> None:
+    def __init__(self, file: IO[bytes], fingerprint: str, name: str) -> None:
         self._file, self._name = file, name
         self._lock = threading.Lock()
         self._places: defaultdict[int, list[int]] = defaultdict(list)  # by first query
