@@ -22,6 +22,7 @@ from statistics import median
 from typing import Any
 
 import harness
+import psutil
 from harness import Record, ToolError
 
 Report = tuple[dict[str, Any], str]
@@ -80,6 +81,10 @@ class Process:
         self._process.kill()
         self._process.wait()
 
+    def cpu_seconds(self) -> float:
+        times = psutil.Process(self._process.pid).cpu_times()
+        return times.user + times.system
+
     def when(self, words: str, after: float = 0, patience: float = WAIT_SECONDS) -> float:
         deadline = time.perf_counter() + patience
         while time.perf_counter() < deadline and self._process.poll() is None:
@@ -96,8 +101,10 @@ class Process:
 
 
 @contextmanager
-def running_pool(folder: Path, *options: object, **variables: str) -> Iterator[Process]:
-    """Gives its worker."""
+def running_pool(
+    folder: Path, *options: object, **variables: str
+) -> Iterator[tuple[Process, Process]]:
+    """Gives its scheduler and its worker."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     harness.run_glsw("pool", "init", folder, "--port", port, "--quiet")
@@ -108,7 +115,7 @@ def running_pool(folder: Path, *options: object, **variables: str) -> Iterator[P
         scheduler.when("serving")
         worker.when("lending")
         worker.when("joined")
-        yield worker
+        yield scheduler, worker
 
 
 def compare(queries: Path, database: Path, *options: object) -> tuple[harness.Run, dict[str, Any]]:
@@ -171,13 +178,20 @@ def overhead(
         harness.write_fasta(folder / "queries.fa", tiny),
         harness.write_fasta(folder / "database.fa", subjects[:1]),
     )
-    with running_pool(folder / "pool", "--always", "--device", "cpu", "--task-seconds", 1e-9):
+    settings = "--always", "--device", "cpu", "--task-seconds", 1e-9
+    with running_pool(folder / "pool", *settings) as (scheduler, _worker):
         for _ in range(2):  # the first run sends the shard
-            _, stats = compare(*files, "--pool", folder / "pool", "--outfmt", harness.SCORES_ALONE)
+            before = scheduler.cpu_seconds()
+            stats = compare(*files, "--pool", folder / "pool", "--outfmt", harness.SCORES_ALONE)[1]
+        spent = scheduler.cpu_seconds() - before
     count = len(stats["tasks"])
     each = 1000 * (stats["seconds"] - sum(task["seconds"] for task in stats["tasks"])) / count
-    text = f"Overhead: {each:.1f} ms a task, over {count} tasks, on {harness.CORES} cores."
-    return {"tasks": count, "milliseconds": each}, text
+    scheduling = 1000 * spent / count
+    text = (
+        f"Overhead: {each:.1f} ms a task, over {count} tasks, on {harness.CORES} cores. "
+        f"The scheduler's CPU time is {scheduling:.1f} ms a task."
+    )
+    return {"tasks": count, "milliseconds": each, "scheduler_milliseconds": scheduling}, text
 
 
 def key_press(
@@ -201,7 +215,7 @@ def key_press(
         display = {"DISPLAY": f":{server.stdout.readline().strip()}", "XDG_SESSION_TYPE": "x11"}
         display["GLSW_CONTEXT"] = "egl"  # Xvfb is there for its keyboard alone
         lending = running_pool(folder / "pool", "--device", options.device, *rules, **display)
-        worker = stack.enter_context(lending)
+        _, worker = stack.enter_context(lending)
         stack.enter_context(Process("compare", *files, "--pool", folder / "pool"))
         time.sleep(10)  # for the client to read its files, and the scheduler to pace itself
         while len(delays) < options.presses:

@@ -33,9 +33,9 @@ Period = tuple[float, float]
 class Costs:
     """Each is an option of the same name."""
 
-    scheduler_ms: float = 3.3
-    round_trip_ms: float = 7.4
-    stop_ms: float = 32.0
+    scheduler_ms: float = 4.8
+    round_trip_ms: float = 3.4
+    stop_ms: float = 16.0
     resume_ms: float = 20.0
     query_seconds: float = 2.7
     task_seconds: float = 1.0
