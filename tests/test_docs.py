@@ -39,7 +39,7 @@ def test_docstring_examples():
     assert failed == 0 < attempted
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/mapping.md"])
 def test_python_examples(page):
     names = {}
     for block in blocks(page, "(?:python|pycon)"):
