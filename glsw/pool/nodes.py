@@ -1,6 +1,7 @@
 """Dask's scheduler and worker as a pool runs them: TLS only, and with no HTTP server."""
 
 import asyncio
+import errno
 import ipaddress
 import logging
 import os
@@ -25,6 +26,7 @@ _log = logging.getLogger("glsw")
 
 _RETRY_SECONDS = 0.5
 _JOIN_SECONDS = 30
+_PORT_ERRORS = errno.EADDRINUSE, errno.EACCES
 
 
 @contextmanager
@@ -106,6 +108,7 @@ async def serve(pool: PoolFolder, listen: str | None) -> None:
 
 async def work(pool: PoolFolder, lender: Lender, shards: ShardCache, port: int) -> None:
     """Join the pool, and join it again whenever the scheduler or the network comes back."""
+    has_joined = False
     while True:
         lending = Lending(lender, shards, closes_lender=False)
         host = await _reach(pool)
@@ -120,10 +123,19 @@ async def work(pool: PoolFolder, lender: Lender, shards: ShardCache, port: int) 
         try:
             await worker
         except (OSError, RuntimeError, asyncio.TimeoutError) as error:
+            cause = error.__cause__ or error
             if isinstance(error.__cause__, ValueError):
-                raise DeviceError(f"cannot join the pool: {error.__cause__}.") from error
-            _log.warning("could not join the pool: %s. Trying again.", error.__cause__ or error)
+                raise DeviceError(f"cannot join the pool: {cause}.") from error
+            # A port that has worked may be taken only for a moment, and nobody is watching by then.
+            is_first_use = port and not has_joined
+            if is_first_use and isinstance(cause, OSError) and cause.errno in _PORT_ERRORS:
+                raise DeviceError(
+                    f"cannot listen on {host}, port {port} ({cause.strerror}). "
+                    "Give each worker a --port of its own, or drop the option."
+                ) from error
+            _log.warning("could not join the pool: %s. Trying again.", cause)
         else:
+            has_joined = True
             _log.info("joined the pool at %s as %s", pool.address, lender.card().name)
             try:
                 await worker.finished()

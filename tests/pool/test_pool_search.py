@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -183,3 +184,12 @@ def test_a_second_scheduler_and_a_missing_one_are_explained(pool, tmp_path, caps
     PoolFolder.create(tmp_path / "unserved", "127.0.0.1", free_port())
     assert main(["pool", "status", str(tmp_path / "unserved")]) == 1
     assert "Start it there with `glsw pool serve" in capsys.readouterr().err
+
+
+def test_a_worker_whose_port_is_taken_says_so_and_ends(pool):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        worker = pool.work("late", "--always", "--device", "cpu", "--port", str(port))
+        assert worker.wait(30) == 1
+    assert f"cannot listen on 127.0.0.1, port {port}" in worker.said()
+    assert "Traceback" not in worker.said()
