@@ -11,6 +11,7 @@ from pathlib import Path
 
 from glsw.errors import InputError, OptionError
 from glsw.host.options import DeviceOptions, parse_device, require_positive
+from glsw.host.output import refuse_overwriting
 from glsw.phylo.alignment import Alignment, read_alignment
 from glsw.phylo.chain import Chain
 from glsw.phylo.checkpoint import START_AGAIN, Checkpoint
@@ -118,6 +119,8 @@ def sample_trees(
     checkpoint = None
     if prefix is not None:
         checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)
+        inputs = [os.fspath(x) for x in (alignment, tree) if isinstance(x, str | os.PathLike)]
+        refuse_overwriting(inputs, output_paths(prefix, runs))
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation
@@ -126,7 +129,12 @@ def sample_trees(
         likelihood = NoData() if prior_only else likelihood
         sampler.begin(likelihood)
         pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
-        return likelihood.name, pacer.run(likelihood, generations, stop)
+        seconds = pacer.run(likelihood, generations, stop)
+        if checkpoint and sampler.generation < generations:
+            command = "Without --overwrite, the same command" if overwrite else "The same command"
+            place = f"generation {sampler.generation:,}"
+            _log.warning("stopped at %s. %s goes on from %s", place, command, checkpoint.path)
+        return likelihood.name, seconds
 
     if prior_only:
         hardware = Hardware(DeviceOptions("cpu"))
@@ -176,12 +184,6 @@ class _Pacer:
             sampler.step(likelihood)
         seconds = clock() - started
         self._save()
-        if self.checkpoint and sampler.generation < generations:
-            _log.warning(
-                "%s",
-                f"stopped at generation {sampler.generation:,}. The same command goes on from "
-                f"{self.checkpoint.path}",
-            )
         return seconds
 
     def _save(self) -> float:

@@ -118,6 +118,24 @@ def test_a_killed_run_resumes_to_the_same_bytes(sample, spawn, name):
     assert files() == files("whole")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_ctrl_c_does_not_advise_overwriting_again(spawn):
+    process = spawn("phylo", "alignment.nex", *SMALL, "--overwrite")
+    while not Path("alignment.nex.checkpoint").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert "Without --overwrite, the same command goes on" in process.communicate()[1]
+
+
+def test_the_starting_tree_is_not_overwritten(sample):
+    sample(20)
+    before = files()
+    code, _, err = sample(20, "--tree", "alignment.nex.con.nwk", "--overwrite")
+    assert (code, files()) == (2, before)
+    assert "con.nwk would be overwritten" in err
+
+
 def test_resumes_a_checkpoint_of_version_1(sample):
     shutil.copy(SAVED, "alignment.nex.checkpoint")
     assert "at generation 45" in sample(100).err
