@@ -10,6 +10,11 @@ from glsw.pool.idle import IdleMonitor, IdleRules, IdleState, Probes
 from glsw.pool.idle.probe import CpuSeconds, ProbeError, VideoMemory
 
 MB = 1 << 20
+OPTIONS = {
+    "input_seconds": "--idle-input",
+    "cpu_percent": "--idle-cpu",
+    "video_memory_mb": "--idle-video",
+}
 
 
 class Scripted:
@@ -58,10 +63,10 @@ class Machine:
         return self.wait()
 
 
-@pytest.mark.parametrize("name", ["input_seconds", "cpu_percent", "video_memory_mb"])
+@pytest.mark.parametrize("name", OPTIONS)
 @pytest.mark.parametrize("value", [0, -1, math.nan, math.inf, "1", True])
 def test_a_bad_rule_is_named(name, value):
-    with pytest.raises(OptionError, match=name):
+    with pytest.raises(OptionError, match=OPTIONS[name]):
         IdleRules(**{name: value})
 
 

@@ -18,18 +18,16 @@ class IdleRules:
     """Other programs' video memory varies by no more than this. A 4K window takes 32 MB."""
 
     def __post_init__(self) -> None:
-        for name, most in (
-            ("input_seconds", math.inf),
-            ("cpu_percent", 100),
-            ("video_memory_mb", math.inf),
+        for option, value, most in (
+            ("--idle-input", self.input_seconds, math.inf),
+            ("--idle-cpu", self.cpu_percent, 100),
+            ("--idle-video", self.video_memory_mb, math.inf),
         ):
-            value = getattr(self, name)
             if value is None:
                 continue
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if not (is_number and math.isfinite(value) and 0 < value <= most):
                 limit = f" and at most {most}" if math.isfinite(most) else ""
                 raise OptionError(
-                    f"idle rule {name}: {value!r} cannot be used. "
-                    f"Give a number above 0{limit}, or switch the rule off."
+                    f"{option}: {value!r} cannot be used. Give a number above 0{limit}, or off."
                 )
