@@ -9,8 +9,6 @@ import numpy as np
 from glsw.errors import InputError, OptionError
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 
-AlphabetChoice = Literal["auto", "protein", "dna"]
-
 
 @dataclass(frozen=True)
 class Alphabet:

@@ -9,8 +9,6 @@ Of co-optimal alignments, every engine reports the same one:
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from glsw.host.sequences import Bytes
 
 PAIR = 1
@@ -23,11 +21,3 @@ class Path:
     query_start: int  # counted from 0
     subject_start: int
     moves: Bytes  # one for each column of the alignment
-
-    @property
-    def query_stop(self) -> int:
-        return self.query_start + int(np.count_nonzero(self.moves != GAP_IN_QUERY))
-
-    @property
-    def subject_stop(self) -> int:
-        return self.subject_start + int(np.count_nonzero(self.moves != GAP_IN_SUBJECT))
