@@ -1,5 +1,8 @@
 """The errors that glsw expects. Each message is one line: where, the cause and the cure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class GlswError(Exception):
     """Base of every error that glsw raises on purpose."""
@@ -23,3 +26,14 @@ class DeviceMemoryError(DeviceError):
 
 class ShaderError(DeviceError):
     """A shader did not compile, or failed its check; another kernel may still work."""
+
+
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Ctrl-C can catch a wait of `threading` without its lock, which then raises RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise

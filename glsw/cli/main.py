@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from glsw.cli import compare, devices, makedb, map_reads, phylo, pool, test, thesis
 from glsw.cli.arguments import Parser
 from glsw.cli.console import discard, reporting, say
-from glsw.errors import GlswError, OptionError
+from glsw.errors import GlswError, OptionError, plain_interrupts
 from glsw.version import __version__
 
 FAILURE, USAGE, INTERRUPTED = 1, 2, 130
@@ -63,7 +63,7 @@ def _run(argv: list[str]) -> int:
         parser.print_help(sys.stderr)
         return USAGE
     arguments = thesis.parse(parser, commands, argv)
-    with reporting(quiet=getattr(arguments, "quiet", False)):
+    with plain_interrupts(), reporting(quiet=getattr(arguments, "quiet", False)):
         arguments.run(arguments)
     sys.stdout.flush()
     return 0

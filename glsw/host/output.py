@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from glsw.errors import OptionError
+from glsw.errors import OptionError, plain_interrupts
 
 _log = logging.getLogger("glsw")
 
@@ -54,7 +54,7 @@ def replacing(path: str | os.PathLike[str], keep_partial: bool = False) -> Itera
     target = Path(os.path.realpath(name))
     temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        with _open(temporary, "xb", name) as stream:
+        with plain_interrupts(), _open(temporary, "xb", name) as stream:
             with suppress(OSError):  # a new file, or a file system without modes
                 shutil.copymode(target, temporary)
             yield stream

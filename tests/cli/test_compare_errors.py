@@ -3,6 +3,7 @@
 import gzip
 import os
 import shlex
+import threading
 from pathlib import Path
 
 import pytest
@@ -128,14 +129,36 @@ def test_a_failed_run_leaves_files_as_they_were(compare, fail_after_one_query, e
     assert sorted(os.listdir()) == ["db.fa", "hits", "query.fa"]
 
 
-def test_an_interrupted_run_saves_what_it_has_under_another_name(compare, fail_after_one_query):
+def ctrl_c_as_a_wait_lets_go_of_its_lock():
+    def interrupted_release():
+        condition.release()
+        raise KeyboardInterrupt
+
+    condition = threading.Condition()
+    condition._release_save = interrupted_release
+    with pytest.raises(RuntimeError) as raised, condition:
+        condition.wait()
+    return raised.value
+
+
+@pytest.mark.parametrize("interrupt", [KeyboardInterrupt, ctrl_c_as_a_wait_lets_go_of_its_lock])
+def test_an_interrupted_run_saves_what_it_has_under_another_name(
+    compare, fail_after_one_query, interrupt
+):
     Path("hits").write_text("earlier")
-    fail_after_one_query(KeyboardInterrupt())
+    fail_after_one_query(interrupt())
     outcome = compare("-o", "hits", "--outfmt", "6 score", "--top", "1", "--device", "cpu")
     assert outcome.code == 130
     assert "hits.partial" in outcome.err
     assert Path("hits").read_text() == "earlier"
     assert Path("hits.partial").read_text() == "2407\n"
+
+
+def test_ctrl_c_inside_a_wait_is_one_line(compare, fail_after_one_query):
+    fail_after_one_query(ctrl_c_as_a_wait_lets_go_of_its_lock())
+    outcome = compare("--device", "cpu")
+    assert outcome.code == 130
+    assert outcome.err.endswith("glsw: interrupted\n")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
