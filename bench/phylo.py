@@ -12,9 +12,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 from harness import BENCH, CORES, ToolError, existing, positive, progress, table, write_report
 
 import glsw
@@ -49,29 +50,41 @@ class Workload:
     tree: str | None = None  # to start from
 
 
+class Mark(NamedTuple):
+    """A moment in a run. Speed is taken between two, so that starting up is not counted."""
+
+    generation: int
+    seconds: float
+    cpu_seconds: float
+
+    @classmethod
+    def now(cls, generation: int, pid: int | None = None) -> "Mark":
+        times = psutil.Process(pid).cpu_times()
+        return cls(generation, time.perf_counter(), times.user + times.system)
+
+
 @dataclass(frozen=True)
 class Speed:
     tool: str
     generations: int
     seconds: float
+    cpu_seconds: float
     final_lnl: float
     ess: dict[str, float]  # of both runs together
 
     @classmethod
-    def of(
-        cls, tool: str, marks: list[tuple[float, int]], columns: list[str], runs: list[Any]
-    ) -> "Speed":
-        """`marks` are times and generations, so that starting up is not counted."""
-        if len(marks) < 2 or marks[-1][1] == marks[0][1]:
+    def of(cls, tool: str, marks: list[Mark], columns: list[str], runs: list[Any]) -> "Speed":
+        if len(marks) < 2 or marks[-1].generation == marks[0].generation:
             raise ToolError(f"{tool} drew too few samples. Give more --seconds.")
-        (start, first), (end, last) = marks[0], marks[-1]
+        spans: list[Any] = [last - first for first, last in zip(marks[0], marks[-1], strict=True)]
+        generations, seconds, cpu_seconds = spans
         tables = [np.array(rows[int(len(rows) * BURNIN) :], np.float64) for rows in runs]
         ess = {
             name: float(np.nan_to_num(estimate([t[:, n] for t in tables]).ess_by_run, nan=1).sum())
             for n, name in enumerate(columns)
             if name not in ("Gen", "LnPr")
         }
-        return cls(tool, last - first, end - start, float(tables[0][-1, 1]), ess)
+        return cls(tool, generations, seconds, cpu_seconds, float(tables[0][-1, 1]), ess)
 
     @property
     def rates(self) -> list[float]:
@@ -194,17 +207,17 @@ def speeds(
     peers = len(found)
     for number, device in enumerate(dict.fromkeys(devices)):
         found.append(time_glsw(options, folder / f"glsw{number}", workload, device))
-    header = ["Tool", "Generations", "Last LnL", "Generations/s"]
+    header = ["Tool", "Generations", "Last LnL", "Cores busy", "Generations/s"]
     header += [f"ESS/s, {name}" for name in ("LnL", "TL", "median", "least")]
     rows = [
-        [s.tool, f"{s.generations:,}", f"{s.final_lnl:.1f}", f"{s.rates[0]:,.1f}"]
-        + [f"{rate:.3g}" for rate in s.rates[1:]]
+        [s.tool, f"{s.generations:,}", f"{s.final_lnl:.1f}", f"{s.cpu_seconds / s.seconds:.1f}"]
+        + [f"{s.rates[0]:,.1f}", *(f"{rate:.3g}" for rate in s.rates[1:])]
         for s in found
     ]
     for ours in found[peers:]:
         for peer in found[:peers]:
             ratios = [f"{a / b:.2f}x" for a, b in zip(ours.rates, peer.rates, strict=True)]
-            rows.append([f"{ours.tool}, over {peer.tool}", "", "", *ratios])
+            rows.append([f"{ours.tool}, over {peer.tool}", "", "", "", *ratios])
     title = (
         f"{workload.name}, {MODEL}, 2 runs of 4 chains, {options.seconds} s a tool, {CORES} cores"
     )
@@ -216,13 +229,13 @@ class _TimeIsUpError(Exception):
 
 
 def time_glsw(options: argparse.Namespace, prefix: Path, workload: Workload, device: str) -> Speed:
-    marks: list[tuple[float, int]] = []
+    marks: list[Mark] = []
     samples: list[Samples] = []
 
     def watch(generation: int, runs: list[Samples]) -> None:
-        marks.append((time.perf_counter(), generation))
+        marks.append(Mark.now(generation))
         samples[:] = runs
-        if marks[-1][0] - marks[0][0] >= options.seconds:
+        if marks[-1].seconds - marks[0].seconds >= options.seconds:
             raise _TimeIsUpError
 
     progress(f"glsw, --device {device}")
@@ -261,15 +274,15 @@ def time_mrbayes(
     )
     progress(f"MrBayes, {settings}")
     files = [folder / f"data.nex.run{run}.p" for run in (1, 2)]
-    marks: list[tuple[float, int]] = []
+    marks: list[Mark] = []
     with start_mrbayes(options, folder, commands) as process:
         try:
             deadline = time.perf_counter() + options.seconds + 30
-            while process.poll() is None and (now := time.perf_counter()) < deadline:
+            while process.poll() is None and time.perf_counter() < deadline:
                 reached = last_generation(files[1])
-                if reached is not None and (not marks or reached > marks[-1][1]):
-                    marks.append((now, reached))
-                    deadline = marks[0][0] + options.seconds
+                if reached is not None and (not marks or reached > marks[-1].generation):
+                    marks.append(Mark.now(reached, process.pid))
+                    deadline = marks[0].seconds + options.seconds
                 time.sleep(0.02)
             ended = process.poll() is not None
         finally:
