@@ -11,6 +11,7 @@ import pytest
 from phylo_cases import brute_force, fasta, random_edges, sequences, simulate
 
 from glsw.buffers import programs
+from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.options import DeviceOptions
@@ -25,6 +26,7 @@ from glsw.phylo.moves import moves_for
 from glsw.phylo.newick import Edges, format_tree
 from glsw.phylo.options import Hardware
 from glsw.phylo.patterns import Patterns
+from glsw.phylo.running import with_likelihood
 from glsw.phylo.tree import Tree
 
 RATES, FREQUENCIES = (1.5, 6.0, 0.8, 0.4, 9.0, 1.0), (0.32, 0.29, 0.11, 0.28)
@@ -209,6 +211,32 @@ def test_too_little_video_memory(arena, caplog):
     assert isinstance(chosen, NumpyLikelihood)
     assert "using the CPU" in caplog.text
     assert arena.device.allocated_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "taxa", "sites", "device", "expected"),
+    [
+        ("modern", 8, 100, "auto", "NumPy"),
+        ("modern", 12, 413, "auto", "compute"),
+        ("modern", 50, 40, "auto", "compute"),
+        ("old", 12, 413, "auto", "NumPy"),
+        ("old", 50, 400, "auto", "fragment"),
+        ("old", 8, 100, "gl", "fragment"),
+        ("software", 50, 400, "auto", "NumPy"),
+        ("modern", 50, 400, "cpu", "NumPy"),
+    ],
+)
+def test_the_back_end_suits_the_gpu_and_the_size(monkeypatch, kind, taxa, sites, device, expected):
+    original = Device.__init__
+
+    def disguised(self, *arguments):
+        original(self, *arguments)
+        self.is_software, self.has_compute = kind == "software", kind != "old"
+
+    monkeypatch.setattr(Device, "__init__", disguised)
+    patterns = Patterns.of(1 << np.random.default_rng(1).integers(0, 4, (taxa, sites), np.uint8))
+    hardware = Hardware(DeviceOptions(device))
+    assert expected in with_likelihood(lambda chosen, _: chosen.name, patterns, 4, 1, hardware)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Mesa's settings")
