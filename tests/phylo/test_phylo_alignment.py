@@ -86,6 +86,7 @@ def test_standard_input(monkeypatch):
     ("text", "names"),
     [
         (nexus("'a [b];' ACGTAC\n'it''s' ACGTAC\nO'Hara ACGTAC"), ["a [b];", "it's", "O'Hara"]),
+        (nexus("HIV-1 ACGTAC\nHIV-2 ACGTAC\nA/duck/76 ACGTAC"), ["HIV-1", "HIV-2", "A/duck/76"]),
         ("3 2\nHomo sapieAC\nPan       AC\nGorilla_goAC\n", ["Homo sapie", "Pan", "Gorilla_go"]),
         ("3 2\nHomo_sapiens AC\nPan AC\nGorilla AC\n", ["Homo_sapiens", "Pan", "Gorilla"]),
         (">Homo a\nAC\n>Homo b\nAC\n>Pan\nAC\n", ["Homo a", "Homo b", "Pan"]),
