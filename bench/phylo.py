@@ -108,7 +108,7 @@ def primates(options: argparse.Namespace, folder: Path) -> Report:
     data = read_alignment(options.examples / "primates.nex")
     alignment = write_nexus(folder / "primates.nex", data.names, data.states)
     return speeds(
-        options, folder, Workload("primates.nex", alignment, 100), ["auto", options.device]
+        options, folder, Workload("primates.nex", alignment, 100), [options.device, "cpu"]
     )
 
 
