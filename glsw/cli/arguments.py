@@ -60,7 +60,7 @@ def add_device_options(parser: Parser, offers_all: bool = False) -> "argparse._A
         type=parse_device,
         default="auto",
         metavar="|".join((*DEVICES, *[ALL_DEVICES] * offers_all, "N")),
-        help="auto takes a GPU if there is one; gl is any OpenGL; N is from `glsw devices`"
+        help="auto takes a GPU where one helps; gl is any OpenGL; N is from `glsw devices`"
         + "; all is every GPU" * offers_all,
     )
     group.add_argument(

@@ -26,9 +26,16 @@ _KERNELS: dict[str, Callable[[Arena, Patterns, int, int, float], Likelihood]] = 
     "compute": ComputeLikelihood,
     "fragment": FragmentLikelihood,
 }
+# In taxa x patterns, from `sizes` in bench/phylo.py. Below these, compute gains too little to give
+# up double precision for, and NumPy outruns fragment's draw for every node.
+_SMALL = {"compute": 1_000, "fragment": 15_000}
 _BYTES_PER_PARTIAL = 20
 _CHECK_TOLERANCE = 0.005
 _ROUNDING = 2e-8  # of float32, for each site and branch; it adds up over sites
+
+
+def is_small_for(kernel: str, patterns: Patterns) -> bool:
+    return patterns.states.size < _SMALL[kernel]
 
 
 def open_likelihood(
@@ -52,6 +59,9 @@ def _on_device(
     device.memory_cap = hardware.device.gpu_memory
     budget_ms = hardware.device.budget_ms(has_display())
     kernel = _proven_kernel(device, hardware.kernel, categories, budget_ms)
+    if not hardware.needs_opengl and is_small_for(kernel, patterns):
+        _log.info("using the CPU: the alignment is small for the %s kernel", kernel)
+        return NumpyLikelihood(patterns, categories, chains)
     needed = slot_count(patterns.taxa, chains) * len(patterns) * categories * _BYTES_PER_PARTIAL
     try:
         # Some drivers would spill into main memory, and crawl.

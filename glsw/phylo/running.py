@@ -11,7 +11,7 @@ from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.buffers.thread import DeviceThread
 from glsw.errors import DeviceError
-from glsw.phylo.backends import open_likelihood
+from glsw.phylo.backends import is_small_for, open_likelihood
 from glsw.phylo.likelihood import Likelihood
 from glsw.phylo.options import Hardware
 from glsw.phylo.patterns import Patterns
@@ -20,9 +20,6 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger("glsw")
 
-# In taxa x patterns, from `sizes` in bench/phylo.py. Below the first, compute shaders gain too
-# little to give up double precision for. Below the second, NumPy outruns a draw for every node.
-_SMALL_FOR_COMPUTE, _SMALL_FOR_FRAGMENT = 1_000, 15_000
 _POLL_SECONDS = 0.1  # on Windows, Ctrl-C does not interrupt a wait
 
 
@@ -37,8 +34,8 @@ def with_likelihood(
 
     Ctrl-C sets the event, and is raised once `work` has returned.
     """
-    choice, size = hardware.device.device, patterns.states.size
-    if not hardware.needs_opengl and choice == "auto" and size < _SMALL_FOR_COMPUTE:
+    choice = hardware.device.device
+    if not hardware.needs_opengl and choice == "auto" and is_small_for("compute", patterns):
         _log.info("using the CPU: the alignment is small")
         choice = "cpu"
     stop = threading.Event()
@@ -50,7 +47,7 @@ def with_likelihood(
             return work(open_likelihood(arena, patterns, categories, chains, hardware), stop)
 
     with closing(DeviceThread(choice)) as thread:
-        device = None if choice == "cpu" else _device(thread, hardware, size)
+        device = None if choice == "cpu" else _device(thread, hardware)
         try:
             future = thread.submit(on_thread)
             while not wait([future], _POLL_SECONDS).done:
@@ -60,7 +57,7 @@ def with_likelihood(
         return future.result()
 
 
-def _device(thread: DeviceThread, hardware: Hardware, size: int) -> Device | None:
+def _device(thread: DeviceThread, hardware: Hardware) -> Device | None:
     try:
         device = thread.device()
     except DeviceError as error:
@@ -68,12 +65,7 @@ def _device(thread: DeviceThread, hardware: Hardware, size: int) -> Device | Non
             raise
         _log.info("using the CPU: %s", error)
         return None
-    if hardware.needs_opengl:
-        return device
-    if device.is_software:
+    if device.is_software and not hardware.needs_opengl:
         _log.info("using the CPU: there is no GPU, only software OpenGL (%s)", device.name)
-        return None
-    if not device.has_compute and size < _SMALL_FOR_FRAGMENT:
-        _log.info("using the CPU: the alignment is small, and the GPU has no compute shaders")
         return None
     return device

@@ -196,7 +196,8 @@ def test_a_wrong_shader_is_never_used(arena, monkeypatch, caplog):
 
     monkeypatch.setattr(programs, "shader_source", miscompiled)
     patterns = Patterns.of(ordinary()[0])
-    assert "fragment" in open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions())).name
+    assert "fragment" in open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions("gl"))).name
+    assert "NumPy" in open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions())).name
     assert "compute kernel gives wrong likelihoods" in caplog.text
     with pytest.raises(ShaderError, match="Use another --kernel"):
         open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions(), "compute"))
