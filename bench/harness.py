@@ -117,11 +117,22 @@ class Run:
     output: str = ""
 
 
-def run(*command: object, checkout: Path = BENCH.parent) -> Run:
+def child_environment(checkout: Path = BENCH.parent) -> dict[str, str]:
     """`checkout` is where a Python child finds glsw."""
-    words = [str(word) for word in command]
     paths = [str(checkout), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def cpu_seconds(pid: int | None = None) -> float:
+    """Of all threads of a process: this one by default."""
+    import psutil
+
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+def run(*command: object, checkout: Path = BENCH.parent) -> Run:
+    words, environment = [str(word) for word in command], child_environment(checkout)
     result, ended = Run(), threading.Event()
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
@@ -168,16 +179,19 @@ def run_glsw(*arguments: object) -> Run:
     return run(sys.executable, "-m", "glsw", *arguments)
 
 
+def run_with_stats(queries: Path, database: Path, *options: object) -> tuple[Run, dict[str, Any]]:
+    """`glsw compare`: the process and its --stats."""
+    stats = queries.with_name("stats.json")
+    process = run_glsw("compare", queries, database, *options, "--stats", stats, "--quiet")
+    return process, json.loads(stats.read_text())
+
+
 def run_compare(
     queries: Path, database: Path, device: str, outfmt: str = SCORES_ALONE
 ) -> tuple[Run, dict[str, Any]]:
-    """The process and its --stats. With no E-value filter, every query has all of its hits."""
-    stats = queries.with_name("stats.json")
+    """With no E-value filter, so that every query has all of its hits."""
     hits = ("--top", TOP, "--evalue", "inf", "--outfmt", outfmt)
-    process = run_glsw(
-        "compare", queries, database, *hits, "--device", device, "--stats", stats, "--quiet"
-    )
-    return process, json.loads(stats.read_text())
+    return run_with_stats(queries, database, *hits, "--device", device)
 
 
 def parse_top_scores(table: str, query_count: int) -> TopScores:

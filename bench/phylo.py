@@ -119,13 +119,10 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
 
     def work(likelihood: Likelihood, _stop: object) -> list[Any]:
         assert isinstance(likelihood, ShaderLikelihood)
-        sampler = Sampler(patterns.taxa, parse_model(MODEL), ChainOptions(), start)
-        sampler.begin(likelihood)
+        sampler = _begun(start, patterns.taxa, likelihood)
         submissions: list[float] = []
         likelihood.scheduler.on_submission = lambda _kind, _cells, ms: submissions.append(ms)
-        started = time.perf_counter()
-        while (seconds := time.perf_counter() - started) < options.seconds / 10:
-            sampler.step(likelihood)
+        seconds = _step_for(options.seconds / 10, sampler, likelihood)
         errors = []
         exact = NumpyLikelihood(patterns, 4, 1)
         for chain in sampler.runs[0].chains:
@@ -162,14 +159,25 @@ def _inputs(workload: Workload) -> tuple[Patterns, Edges]:
     return Patterns.of(data.states), read_tree(workload.tree or "", data.names)
 
 
-def _generations_per_second(
-    start: Edges, taxa: int, seconds: float, likelihood: Likelihood, _stop: object
-) -> float:
+def _begun(start: Edges, taxa: int, likelihood: Likelihood) -> Sampler:
     sampler = Sampler(taxa, parse_model(MODEL), ChainOptions(), start)
     sampler.begin(likelihood)
+    return sampler
+
+
+def _step_for(seconds: float, sampler: Sampler, likelihood: Likelihood) -> float:
+    """Returns the seconds that it took, to the end of the last generation."""
     started = time.perf_counter()
     while (spent := time.perf_counter() - started) < seconds:
         sampler.step(likelihood)
+    return spent
+
+
+def _generations_per_second(
+    start: Edges, taxa: int, seconds: float, likelihood: Likelihood, _stop: object
+) -> float:
+    sampler = _begun(start, taxa, likelihood)
+    spent = _step_for(seconds, sampler, likelihood)
     return sampler.generation / spent
 
 

@@ -11,8 +11,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
-from harness import ToolError, progress
+from harness import ToolError, cpu_seconds, progress
 
 import glsw
 from glsw.phylo.estimates import estimate
@@ -44,8 +43,7 @@ class Mark(NamedTuple):
 
     @classmethod
     def now(cls, generation: int, pid: int | None = None) -> "Mark":
-        times = psutil.Process(pid).cpu_times()
-        return cls(generation, time.perf_counter(), times.user + times.system)
+        return cls(generation, time.perf_counter(), cpu_seconds(pid))
 
 
 @dataclass(frozen=True)
@@ -61,15 +59,21 @@ class Speed:
     def of(cls, tool: str, marks: list[Mark], columns: list[str], runs: list[Any]) -> "Speed":
         if len(marks) < 2 or marks[-1].generation == marks[0].generation:
             raise ToolError(f"{tool} drew too few samples. Give more --seconds.")
-        spans: list[Any] = [last - first for first, last in zip(marks[0], marks[-1], strict=True)]
-        generations, seconds, cpu_seconds = spans
+        first, last = marks[0], marks[-1]
         tables = [np.array(rows[int(len(rows) * BURNIN) :], np.float64) for rows in runs]
         ess = {
             name: float(np.nan_to_num(estimate([t[:, n] for t in tables]).ess_by_run, nan=1).sum())
             for n, name in enumerate(columns)
             if name not in ("Gen", "LnPr")
         }
-        return cls(tool, generations, seconds, cpu_seconds, float(tables[0][-1, 1]), ess)
+        return cls(
+            tool,
+            last.generation - first.generation,
+            last.seconds - first.seconds,
+            last.cpu_seconds - first.cpu_seconds,
+            float(tables[0][-1, 1]),
+            ess,
+        )
 
     @property
     def rates(self) -> list[float]:

@@ -5,7 +5,6 @@ pool's output differs from the local run's.
 """
 
 import argparse
-import json
 import os
 import random
 import shutil
@@ -22,8 +21,7 @@ from statistics import median
 from typing import Any
 
 import harness
-import psutil
-from harness import Record, ToolError
+from harness import Record, ToolError, run_with_stats
 
 Report = tuple[dict[str, Any], str]
 
@@ -63,13 +61,12 @@ class Process:
     """A glsw command, and when it said each line."""
 
     def __init__(self, *words: object, **variables: str) -> None:
-        paths = [str(harness.BENCH.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         self._process = subprocess.Popen(
             [sys.executable, "-m", "glsw", *map(str, words)],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), **variables},
+            env=harness.child_environment() | variables,
         )
         self._lines: list[tuple[float, str]] = []
         threading.Thread(target=self._listen, daemon=True).start()
@@ -82,8 +79,7 @@ class Process:
         self._process.wait()
 
     def cpu_seconds(self) -> float:
-        times = psutil.Process(self._process.pid).cpu_times()
-        return times.user + times.system
+        return harness.cpu_seconds(self._process.pid)
 
     def when(self, words: str, after: float = 0, patience: float = WAIT_SECONDS) -> float:
         deadline = time.perf_counter() + patience
@@ -118,12 +114,6 @@ def running_pool(
         yield scheduler, worker
 
 
-def compare(queries: Path, database: Path, *options: object) -> tuple[harness.Run, dict[str, Any]]:
-    stats = queries.with_name("stats.json")
-    process = harness.run_glsw("compare", queries, database, *options, "--stats", stats, "--quiet")
-    return process, json.loads(stats.read_text())
-
-
 def repeated(queries: list[Record], rows: float) -> list[Record]:
     chosen: list[Record] = []
     while rows > 0:
@@ -139,13 +129,13 @@ def throughput(
     query_file = harness.write_fasta(folder / "queries.fa", queries)
     search = (query_file, database, "--outfmt", options.outfmt, "--evalue", options.evalue)
     for _ in range(2):  # the first fills the shader cache, for all that follow
-        _, trial = compare(*search, "--device", options.device)
+        _, trial = run_with_stats(*search, "--device", options.device)
     queries = repeated(queries, harness.residue_count(queries) * options.seconds / trial["seconds"])
     harness.write_fasta(query_file, queries)
-    runs = {"local": compare(*search, "--device", options.device)}
+    runs = {"local": run_with_stats(*search, "--device", options.device)}
     with running_pool(folder / "pool", "--always", "--device", options.device):
         for name in ("pool, database not yet sent", "pool, database cached"):
-            runs[name] = compare(*search, "--pool", folder / "pool", "--pool-wait", 30)
+            runs[name] = run_with_stats(*search, "--pool", folder / "pool", "--pool-wait", 30)
 
     local, rows, figures = runs["local"][0], [], {}
     for name, (process, stats) in runs.items():
@@ -182,7 +172,9 @@ def overhead(
     with running_pool(folder / "pool", *settings) as (scheduler, _worker):
         for _ in range(2):  # the first run sends the shard
             before = scheduler.cpu_seconds()
-            stats = compare(*files, "--pool", folder / "pool", "--outfmt", harness.SCORES_ALONE)[1]
+            stats = run_with_stats(
+                *files, "--pool", folder / "pool", "--outfmt", harness.SCORES_ALONE
+            )[1]
         spent = scheduler.cpu_seconds() - before
     count = len(stats["tasks"])
     each = 1000 * (stats["seconds"] - sum(task["seconds"] for task in stats["tasks"])) / count
