@@ -63,7 +63,7 @@ class PoolAligner:
                     yield from groups.popleft()[0]
         finally:
             for sent in (sent for _, tasks in groups for sent in tasks):
-                self._link.withdraw(sent.future)
+                sent.future.cancel()
 
     def _next_group(self, outcomes: Iterator[Outcome], taken: int) -> list[Outcome]:
         """The next outcome, and those after it that are ready and fit the same task."""
@@ -104,7 +104,7 @@ class PoolAligner:
         while not wait([sent.future], _POLL_SECONDS).done:
             is_lost = sent.future.cancelled() or sent.client_id != self._link.client_id
             if is_lost or not self._count_workers():
-                self._link.withdraw(sent.future)
+                sent.future.cancel()
                 return
         with suppress(UnreachableError):
             answer = self._link.result(sent.future)

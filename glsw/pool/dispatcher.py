@@ -199,7 +199,7 @@ class Dispatcher:
 
     def _recall(self) -> None:
         for future in self._flying:
-            self._link.withdraw(future)
+            future.cancel()
         self._backlog.add(self._flying.values())
         self._flying.clear()
 

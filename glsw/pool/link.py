@@ -117,7 +117,7 @@ class Link:
             self._call("glsw_store", digest=digest, number=number, chunk=data, is_last=is_last)
 
     def submit(self, task: Task | Tracing, needs: Needs, ticket: float) -> "Future[Answer]":
-        """Tasks with an earlier ticket run first."""
+        """Tasks with an earlier ticket run first. Cancelling the future withdraws the task."""
         client = self._client
 
         async def run() -> Answer:
@@ -140,9 +140,6 @@ class Link:
             return answer
 
         return self._start(client, run())
-
-    def withdraw(self, future: "Future[Answer]") -> None:
-        future.cancel()
 
     def result(self, future: "Future[Result]") -> Result:
         client = self._client
