@@ -22,6 +22,12 @@ VARIANTS = [
     *(("tiled.frag", {"SCORE_BITS": bits}) for bits in (8, 16)),
     *(("pairs.comp", PAIRS | {"DIRECTIONS": flag}) for flag in (0, 1)),
     *((file, MAP | {"INDEX_READS": flag}) for file in ("map.comp", "map.frag") for flag in (0, 1)),
+    *(("phylo_prune.comp", {"THREADS": 128, "CATEGORIES": count}) for count in (1, 4)),
+    *(
+        (file, {"SUMMED": 16, "CATEGORIES": count})
+        for file in ("phylo_update.frag", "phylo_sum.frag")
+        for count in (1, 4)
+    ),
     *(
         ("wavefront.comp", Variant(half, shuffle, 16, (SHAPE,), (128, 1024)).defines(SHAPE))
         for half in (Half.NONE, Half.AMD)  # the validator does not know NVIDIA's extension
