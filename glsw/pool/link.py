@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.05
 _CALL_SECONDS = 60.0
 _CONNECT_SECONDS = 20
 _TIMEOUTS = asyncio.TimeoutError, concurrent.futures.TimeoutError  # distinct before Python 3.11
+_CANCELLATIONS = CancelledError, asyncio.CancelledError  # a loop turns the first into the second
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Link:
             self._overdue = future
         try:
             return future.result(0)
-        except (OSError, CancelledError, *_TIMEOUTS) as error:
+        except (OSError, *_CANCELLATIONS, *_TIMEOUTS) as error:
             raise _lost() from error
         except RuntimeError as error:
             if self._is_up(client):

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import Mock
@@ -89,6 +89,14 @@ def test_a_silent_scheduler_is_waited_for_once(served, monkeypatch):
             assert time.monotonic() - started < 30
         finally:
             served.scheduler.resume()
+
+
+def test_a_call_that_dask_cancels_means_a_lost_scheduler(served):
+    async def cancelled():
+        raise CancelledError
+
+    with served.link() as link, pytest.raises(UnreachableError):
+        link.result(link._start(link._client, cancelled()))
 
 
 def test_ctrl_c_does_not_wait_for_a_silent_scheduler(served, files, compare, monkeypatch):
