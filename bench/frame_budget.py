@@ -24,7 +24,7 @@ import numpy as np
 import glsw
 from glsw.buffers.contexts import open_device
 from glsw.buffers.sources import shader_source
-from glsw.host.options import LONGEST_BUDGET_MS
+from glsw.options import LONGEST_BUDGET_MS
 
 FRAME_SECONDS = 1 / 60
 SCENE_SIZE = (1280, 720)

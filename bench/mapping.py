@@ -20,8 +20,8 @@ from harness import existing, megabytes, positive, progress, run, run_glsw, tabl
 
 import glsw
 from glsw.host.alphabets import reverse_complement
-from glsw.host.columns import joined, number_column, rows_of
-from glsw.host.reading import read_sequences
+from glsw.host.io.columns import joined, number_column, rows_of
+from glsw.host.io.reading import read_sequences
 from glsw.host.sequences import Bytes
 from glsw.mapping.engines import GpuEngine
 

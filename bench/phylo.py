@@ -27,7 +27,7 @@ from phylo_tools import (
 )
 
 import glsw
-from glsw.host.options import DeviceOptions, parse_device
+from glsw.options import DeviceOptions, parse_device
 from glsw.phylo.alignment import read_alignment
 from glsw.phylo.chain import Chain
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 from glsw.errors import DeviceError, InputError, OptionError
 from glsw.host.alphabets import DNA, choose_alphabet, guess_alphabet
 from glsw.host.hits import Hit, QueryResult
-from glsw.host.options import (
+from glsw.host.io.reading import as_sequences
+from glsw.host.scheduling.scheduler import CancelledError
+from glsw.host.scoring import Scoring
+from glsw.host.sequences import SequenceSet
+from glsw.options import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_POOL_WAIT,
     DeviceOptions,
@@ -20,10 +24,6 @@ from glsw.host.options import (
     parse_memory,
     split_device,
 )
-from glsw.host.reading import as_sequences
-from glsw.host.scheduler import CancelledError
-from glsw.host.scoring import Scoring
-from glsw.host.sequences import SequenceSet
 from glsw.pool.venue import Venue
 from glsw.search import Request
 

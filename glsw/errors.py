@@ -25,7 +25,7 @@ class DeviceMemoryError(DeviceError):
 
 
 class ShaderError(DeviceError):
-    """A shader did not compile, or failed its check; another kernel may still work."""
+    """A shader did not compile, was wrong or left work undone; another kernel may still work."""
 
 
 @contextmanager

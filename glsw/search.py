@@ -12,24 +12,24 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from glsw.buffers.thread import DeviceThread
+from glsw.devices import DeviceThread
+from glsw.host.alignment.traceback import trace_many
 from glsw.host.alphabets import check_letters
-from glsw.host.batches import groups_within
 from glsw.host.hits import Hit, QueryResult
-from glsw.host.options import DeviceOptions, HitLimits, QueryOptions
 from glsw.host.paths import Path
 from glsw.host.queries import Query, check_lengths, prepare, strands_of
 from glsw.host.ranking import Ranked, Ranking
+from glsw.host.scheduling.batches import groups_within
 from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.host.statistics import SearchSpace, Statistics, known_statistics
-from glsw.host.statistics_fit import fit_statistics
-from glsw.host.traceback import trace_many
+from glsw.host.statistics.fit import fit_statistics
 from glsw.kernels.engine import Engine
 from glsw.kernels.placement import place
 from glsw.kernels.protocol import SCAN, Costs
 from glsw.kernels.scanner import Scanner
+from glsw.options import DeviceOptions, HitLimits, QueryOptions
 from glsw.threads import result_of
 
 _log = logging.getLogger("glsw")

@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 
+from glsw.host.alignment.gotoh import best_scores
 from glsw.host.alphabets import reverse_complement
-from glsw.host.gotoh import best_scores
 from glsw.host.hits import Hit, QueryResult
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet

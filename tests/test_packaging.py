@@ -31,7 +31,11 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_code_shaders_and_matrices_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    sources = [*ROOT.glob("glsw/**/*.py"), *ROOT.glob("glsw/shaders/*"), *ROOT.glob("glsw/*.typed")]
+    sources = [
+        *ROOT.glob("glsw/**/*.py"),
+        *ROOT.glob("glsw/shaders/*/*"),
+        *ROOT.glob("glsw/*.typed"),
+    ]
     expected = {path.relative_to(ROOT).as_posix() for path in sources}
     expected |= {f"glsw/assets/blosum/{path.name}" for path in ROOT.glob("assets/blosum/*")}
     assert names == expected

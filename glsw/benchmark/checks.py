@@ -5,12 +5,12 @@ import numpy as np
 from glsw.benchmark.contenders import Contender, blaming_uniforms
 from glsw.benchmark.workloads import Workloads
 from glsw.errors import ShaderError
-from glsw.host.gotoh import best_scores
-from glsw.host.options import LONGEST_BUDGET_MS
-from glsw.host.parts import plan_parts, reach_of
+from glsw.host.alignment.gotoh import best_scores
+from glsw.host.scheduling.parts import plan_parts, reach_of
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.kernels.engine import Engine
+from glsw.options import LONGEST_BUDGET_MS
 
 _RANDOM_SAMPLES = 12
 

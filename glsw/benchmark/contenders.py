@@ -10,11 +10,11 @@ from pathlib import Path
 from glsw.buffers.contexts import has_display, open_device
 from glsw.buffers.device import Device
 from glsw.errors import DeviceError, OptionError, ShaderError
-from glsw.host.options import DeviceOptions
 from glsw.kernels.engine import Engine
 from glsw.kernels.fragment import FragmentKernel
 from glsw.kernels.protocol import Costs
 from glsw.kernels.selection import kernel_names
+from glsw.options import DeviceOptions
 
 _log = logging.getLogger("glsw")
 
@@ -104,7 +104,7 @@ def blaming_uniforms(kernel: str | Path) -> Iterator[None]:
             raise
         raise ShaderError(
             f"{kernel}: a uniform has the wrong type or size, or half of `earlier` is unused. "
-            "Declare and use them as glsw/shaders/diagonal.frag does."
+            "Declare and use them as glsw/shaders/search/diagonal.frag does."
         ) from error
 
 

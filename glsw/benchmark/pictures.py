@@ -8,7 +8,7 @@ import numpy as np
 
 from glsw.benchmark.grid import Grid
 from glsw.benchmark.measuring import Series
-from glsw.host.output import replacing
+from glsw.host.io.output import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glsw.benchmark.words import Word, kernel_or_shader, read_words
 from glsw.errors import OptionError
-from glsw.host.options import KERNELS
+from glsw.options import KERNELS
 
 DEFAULT_LENGTH = 511
 _LARGEST_NUMBER = 10_000_000

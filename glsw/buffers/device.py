@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glsw.buffers.sources import shader_source
-from glsw.errors import DeviceError, DeviceMemoryError
+from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 
 if TYPE_CHECKING:
     import moderngl
@@ -129,9 +129,7 @@ class Device:
         """Drivers drop work silently: after a reset, or when a loop runs too long."""
         self.check()
         if done != expected:
-            raise DeviceError(
-                f"{self.name} cut a job short ({done:,} of {expected:,} steps ran). {LOST_ADVICE}"
-            )
+            raise ShaderError(f"{self.name} cut a job short ({done:,} of {expected:,} steps ran)")
 
     def close(self) -> None:
         self.context.release()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-SHADERS = Path(__file__).parent.parent / "shaders"
+# By bare name, since users' shaders include them that way.
+SHADERS = {path.name: path for path in (Path(__file__).parents[1] / "shaders").glob("*/*")}
 
 Defines = Mapping[str, int]
 
@@ -13,11 +14,11 @@ _VERSION = re.compile(r"^#version +(\d+)(.*\n)", re.MULTILINE)
 
 
 def shader_source(file: str | Path, defines: Defines) -> str:
-    """`file` is a name in `glsw/shaders`, or an absolute path.
+    """`file` is one of SHADERS, or an absolute path.
 
     A define named VERSION can raise the file's `#version`.
     """
-    text = (SHADERS / file).read_text(encoding="utf-8-sig", errors="replace")
+    text = SHADERS.get(str(file), Path(file)).read_text(encoding="utf-8-sig", errors="replace")
     text = _INCLUDE.sub(lambda match: shader_source(match[1], {}), text)
     lines = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items())
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, NoReturn, TypeAlias
 
 from glsw.errors import OptionError
-from glsw.host.options import ALL_DEVICES, DEVICES, LONGEST_BUDGET_MS, parse_device
+from glsw.options import ALL_DEVICES, DEVICES, LONGEST_BUDGET_MS, parse_device
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
 from glsw.cli.console import Progress
 from glsw.errors import OptionError
-from glsw.host.options import (
+from glsw.options import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_POOL_WAIT,
     KERNELS,
@@ -98,8 +98,8 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from glsw.host.output import refuse_overwriting, text_output
-    from glsw.host.reading import read_sequences
+    from glsw.host.io.output import refuse_overwriting, text_output
+    from glsw.host.io.reading import read_sequences
     from glsw.pool.venue import Venue
     from glsw.reports import ReportContext, parse_format, plot
     from glsw.search import Request

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
 

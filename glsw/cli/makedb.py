@@ -18,9 +18,9 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from glsw.host.made_database import write_database
-    from glsw.host.output import refuse_overwriting
-    from glsw.host.reading import read_chunks
+    from glsw.host.io.made_database import write_database
+    from glsw.host.io.output import refuse_overwriting
+    from glsw.host.io.reading import read_chunks
 
     refuse_overwriting([arguments.input], [arguments.output])
     _refuse_replacing_sequences(arguments.output)
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _refuse_replacing_sequences(name: str) -> None:
     """`glsw makedb *.fa`, or IN and OUT swapped, would otherwise destroy a sequence file."""
-    from glsw.host.made_database import SIGNATURE
+    from glsw.host.io.made_database import SIGNATURE
 
     if os.path.isfile(name):
         with open(name, "rb") as file:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
 from glsw.cli.console import Progress
 from glsw.errors import OptionError
-from glsw.host.options import DeviceOptions
 from glsw.mapping.options import MOST_MISMATCHES, MapOptions
+from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
     from glsw.host.sequences import Bytes
@@ -43,9 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     import numpy as np
 
-    from glsw.buffers.thread import DeviceThread
-    from glsw.host.output import refuse_overwriting, text_output
-    from glsw.host.reading import read_sequences
+    from glsw.devices import DeviceThread
+    from glsw.host.io.output import refuse_overwriting, text_output
+    from glsw.host.io.reading import read_sequences
     from glsw.mapping.mapper import Mapper
     from glsw.mapping.selection import AMBIGUOUS, UNIQUE, UNMAPPED
     from glsw.mapping.writers import Lines, Writer

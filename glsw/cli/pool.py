@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from glsw.cli.arguments import Commands, Parser, add_device_options, add_quiet
 from glsw.errors import OptionError
-from glsw.host.options import (
+from glsw.host.io.text import printable
+from glsw.options import (
     DEFAULT_CACHE_BYTES,
     DEFAULT_TASK_SECONDS,
     LOOPBACK,
@@ -18,13 +19,12 @@ from glsw.host.options import (
     parse_memory,
     require_positive,
 )
-from glsw.host.text import printable
 from glsw.pool.extra import require_extra
 
 if TYPE_CHECKING:
     from glsw.pool.folder import PoolFolder
-    from glsw.pool.idle import IdleRules
     from glsw.pool.messages import Card
+    from glsw.pool.worker.idle import IdleRules
 
 _log = logging.getLogger("glsw")
 
@@ -119,11 +119,11 @@ def _work(arguments: argparse.Namespace) -> None:
     import asyncio
 
     from glsw.pool.child import Settings
-    from glsw.pool.idle import IdleMonitor
     from glsw.pool.lender import Lender
     from glsw.pool.lending import worker_name
     from glsw.pool.nodes import quiet_dask, work
     from glsw.pool.shards import ShardCache, cache_folder
+    from glsw.pool.worker.idle import IdleMonitor
 
     shards = ShardCache(cache_folder("shards"), cache_bytes)
     name = arguments.name or worker_name()
@@ -134,7 +134,7 @@ def _work(arguments: argparse.Namespace) -> None:
 
 
 def _rules(arguments: argparse.Namespace) -> "IdleRules | None":
-    from glsw.pool.idle import IdleRules
+    from glsw.pool.worker.idle import IdleRules
 
     given = {rule: getattr(arguments, name) for name, rule in _RULES.items() if name in arguments}
     if arguments.always and given:

@@ -11,7 +11,7 @@ from glsw.benchmark.settings import WORDS, Settings
 from glsw.benchmark.words import described
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
 from glsw.cli.console import Progress
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
     from glsw.benchmark.grid import Grid
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     options = DeviceOptions(arguments.device, frame_budget=arguments.frame_budget)
 
     from glsw.benchmark import pictures, tables
-    from glsw.host.output import refuse_overwriting, text_output
+    from glsw.host.io.output import refuse_overwriting, text_output
     from glsw.host.scoring import Scoring
     from glsw.reports.plot import check_plot
 

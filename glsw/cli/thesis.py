@@ -9,7 +9,7 @@ from glsw.benchmark.words import Word, described, kernel_or_shader, read_words
 from glsw.cli import compare
 from glsw.cli.arguments import Commands, Parser
 from glsw.errors import OptionError
-from glsw.host.options import KERNELS, DeviceOptions
+from glsw.options import KERNELS, DeviceOptions
 
 EPILOG = "The thesis's spellings work too: glsw -t ref=255 comp=255, glsw -c f1=QUERY f2=DB."
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glsw.host.alignment.traceback import trace
 from glsw.host.alphabets import DNA, Alphabet, reverse_complement
+from glsw.host.io.text import printable
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR, Path
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import Bytes, offsets_of
-from glsw.host.text import printable
-from glsw.host.traceback import trace
 
 if TYPE_CHECKING:
     from Bio.Align import Alignment

@@ -8,11 +8,11 @@ import numpy as np
 
 from glsw.errors import InputError, OptionError
 from glsw.host.alphabets import DNA, reverse_complement
-from glsw.host.masking import looks_low_complexity, low_complexity
-from glsw.host.options import QueryOptions
-from glsw.host.parts import best_possible_score
+from glsw.host.scheduling.parts import best_possible_score
 from glsw.host.scoring import Scoring
+from glsw.host.scoring.masking import looks_low_complexity, low_complexity
 from glsw.host.sequences import Bytes, SequenceSet
+from glsw.options import QueryOptions
 
 SCORE_LIMIT = 1 << 27  # leaves pairs.comp three bits of an int to note a row in
 

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glsw.host.options import HitLimits
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Indices, SequenceSet
 from glsw.host.statistics import SearchSpace, Statistics
+from glsw.options import HitLimits
 
 _FIRST_LOOK = 4  # E-values are slow, so they are worked out for a few times `top` first
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
-from glsw.host.batches import groups_within
-from glsw.host.jobs import WAIT, Job, Step
-from glsw.host.parts import LONGEST_WHOLE_SUBJECT, reach_of, windows
 from glsw.host.paths import Path
+from glsw.host.scheduling.batches import groups_within
+from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, reach_of, windows
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.sequences import Indices, offsets_of
 from glsw.kernels.pairs import Pair, PairKernel, first_best, shapes_of
 from glsw.kernels.protocol import Costs

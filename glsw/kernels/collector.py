@@ -7,7 +7,7 @@ import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
-from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.scores import Found, Wanted
 from glsw.kernels.protocol import SCAN
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from glsw.host.batches import longest_first
-from glsw.host.jobs import WAIT, Job, Step
-from glsw.host.parts import Pieces
 from glsw.host.queries import SCORE_LIMIT
+from glsw.host.scheduling.batches import longest_first
+from glsw.host.scheduling.parts import Pieces
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import PADDING, PADDING_SCORE, SCAN, Costs, Resident

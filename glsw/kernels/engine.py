@@ -10,11 +10,9 @@ from glsw.buffers.contexts import has_display
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceMemoryError, ShaderError
-from glsw.host.gotoh import best_scores
-from glsw.host.jobs import Job, Result
-from glsw.host.options import DEFAULT_BATCH_SIZE, DeviceOptions
+from glsw.host.alignment.gotoh import best_scores
 from glsw.host.paths import Path
-from glsw.host.scheduler import Scheduler
+from glsw.host.scheduling.scheduler import Job, Result, Scheduler
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel
@@ -22,6 +20,7 @@ from glsw.kernels.fragment import FragmentKernel
 from glsw.kernels.pairs import Pair
 from glsw.kernels.protocol import Costs, Kernel
 from glsw.kernels.selection import open_kernel
+from glsw.options import DEFAULT_BATCH_SIZE, DeviceOptions
 from glsw.threads import core_count
 
 _log = logging.getLogger("glsw")

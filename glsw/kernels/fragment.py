@@ -18,9 +18,9 @@ from glsw.buffers.framebuffers import (
 )
 from glsw.buffers.memory import Arena, read
 from glsw.buffers.programs import FragmentProgram
-from glsw.host.batches import Staircase, padded_codes, plan_batches
-from glsw.host.jobs import WAIT, Job, Step
-from glsw.host.parts import Pieces
+from glsw.host.scheduling.batches import Staircase, padded_codes, plan_batches
+from glsw.host.scheduling.parts import Pieces
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, Indices
 from glsw.kernels.protocol import PADDING, SCAN, Costs, Resident

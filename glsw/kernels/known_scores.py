@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from glsw.host.batches import padded_codes
-from glsw.host.gotoh import best_scores
-from glsw.host.parts import Pieces
+from glsw.host.alignment.gotoh import best_scores
+from glsw.host.scheduling.batches import padded_codes
+from glsw.host.scheduling.parts import Pieces
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import PADDING, Costs

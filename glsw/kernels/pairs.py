@@ -9,8 +9,8 @@ import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
-from glsw.host.batches import groups_within
-from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.scheduling.batches import groups_within
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import LETTERS, PADDING, Costs
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from glsw.buffers.device import Device
-from glsw.buffers.thread import DeviceThread
+from glsw.devices import DeviceThread
 from glsw.errors import DeviceError
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 
 MOST_SOFTWARE_CELLS = 10**9  # a few seconds of software OpenGL
 

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.jobs import Job
-from glsw.host.parts import Pieces
+from glsw.host.scheduling.parts import Pieces
+from glsw.host.scheduling.scheduler import Job
 from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import Bytes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glsw.errors import DeviceMemoryError
-from glsw.host.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts, reach_of
+from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts, reach_of
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, SequenceSet
 from glsw.kernels.engine import Engine

@@ -11,14 +11,14 @@ import numpy as np
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.host.jobs import WAIT, Job, Step, unmetered
-from glsw.host.parts import Pieces
+from glsw.host.scheduling.parts import Pieces
+from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, offsets_of
-from glsw.host.tracks import Tracks, lay_queries
 from glsw.kernels.collector import Collector
 from glsw.kernels.known_scores import known_scores
 from glsw.kernels.protocol import PADDING, SCAN, Costs, Resident
+from glsw.kernels.tracks import Tracks, lay_queries
 from glsw.kernels.wavefront_shapes import Shape, Variant
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
-from glsw.buffers.thread import DeviceThread
-from glsw.host.options import DeviceOptions, parse_device
-from glsw.host.reading import as_sequences
+from glsw.devices import DeviceThread
+from glsw.host.io.reading import as_sequences
 from glsw.host.sequences import SequenceSet
 from glsw.mapping.mapper import Mapper
 from glsw.mapping.options import MapOptions
+from glsw.options import DeviceOptions, parse_device
 
 _STATUSES: tuple[Literal["unmapped", "unique", "ambiguous"], ...]
 _STATUSES = ("unmapped", "unique", "ambiguous")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.batches import numbered
-from glsw.host.columns import rows_of
+from glsw.host.io.columns import rows_of
+from glsw.host.scheduling.batches import numbered
 from glsw.host.sequences import Bytes, Indices
 from glsw.mapping.packing import KEY_BASES, Chunk, PackedReads, codes_of, is_unknown, keys_of
 from glsw.mapping.selection import Selection

@@ -11,8 +11,7 @@ from glsw.buffers.device import Device
 from glsw.buffers.lists import longest_list
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceMemoryError
-from glsw.host.options import DeviceOptions
-from glsw.host.scheduler import CancelledError, Scheduler
+from glsw.host.scheduling.scheduler import CancelledError, Scheduler
 from glsw.host.sequences import SequenceSet
 from glsw.mapping.cpu_search import CpuChunk
 from glsw.mapping.gpu_search import GpuSearch, Loaded
@@ -20,6 +19,7 @@ from glsw.mapping.options import LONGEST_READ, MapOptions
 from glsw.mapping.packing import Chunk, PackedReads
 from glsw.mapping.selection import Placements, Selection
 from glsw.mapping.tables import KeyTable, genome_table, reads_table, should_index_reads
+from glsw.options import DeviceOptions
 from glsw.threads import ahead
 
 _log = logging.getLogger("glsw")

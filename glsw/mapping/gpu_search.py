@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from glsw.buffers.lists import ListShader, list_texture
 from glsw.buffers.memory import Arena
-from glsw.host.batches import numbered
-from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.scheduling.batches import numbered
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.sequences import Bytes, Indices
 from glsw.mapping.options import MapOptions
 from glsw.mapping.packing import Chunk, PackedReads

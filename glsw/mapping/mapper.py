@@ -10,16 +10,16 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.buffers.thread import DeviceThread
+from glsw.devices import DeviceThread
 from glsw.errors import DeviceError, InputError
 from glsw.host.alphabets import DNA, check_letters
-from glsw.host.options import DeviceOptions
-from glsw.host.reading.reads import Reads, read_reads
+from glsw.host.io.reads import Reads, read_reads
 from glsw.host.sequences import SequenceSet
 from glsw.mapping.engines import CpuEngine, GpuEngine
 from glsw.mapping.options import LONGEST_READ, SHORTEST_READ, MapOptions
 from glsw.mapping.packing import PackedReads
 from glsw.mapping.selection import MOST_BASES, MOST_READS, Placements
+from glsw.options import DeviceOptions
 from glsw.threads import ahead, core_count
 
 _log = logging.getLogger("glsw")

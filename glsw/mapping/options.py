@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glsw.errors import OptionError
-from glsw.host.options import require_whole
+from glsw.options import require_whole
 
 MOST_MISMATCHES = 6
 SHORTEST_READ = 12

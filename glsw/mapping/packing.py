@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.columns import rows_of
-from glsw.host.reading.reads import Reads
+from glsw.host.io.columns import rows_of
+from glsw.host.io.reads import Reads
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.mapping.options import LONGEST_READ, SHORTEST_READ
 

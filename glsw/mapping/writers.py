@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.host.alphabets import reverse_complement
-from glsw.host.batches import groups_within, numbered
-from glsw.host.columns import (
+from glsw.host.io.columns import (
     choice_column,
     cut,
     joined,
@@ -17,7 +16,8 @@ from glsw.host.columns import (
     table_of,
     text_column,
 )
-from glsw.host.reading.reads import Reads
+from glsw.host.io.reads import Reads
+from glsw.host.scheduling.batches import groups_within, numbered
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.mapping.options import LONGEST_READ
 from glsw.mapping.selection import UNIQUE, Placements

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.errors import InputError
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 from glsw.phylo import letters, nexus, phylip
 from glsw.phylo.letters import Row
 from glsw.phylo.nexus_matrix import nexus_rows

@@ -10,8 +10,8 @@ from math import inf
 from pathlib import Path
 
 from glsw.errors import InputError, OptionError
-from glsw.host.options import DeviceOptions, parse_device, require_positive
-from glsw.host.output import refuse_overwriting
+from glsw.host.io.output import refuse_overwriting
+from glsw.options import DeviceOptions, parse_device, require_positive
 from glsw.phylo.alignment import Alignment, read_alignment
 from glsw.phylo.chain import Chain
 from glsw.phylo.checkpoint import START_AGAIN, Checkpoint

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from glsw.errors import InputError, OptionError
-from glsw.host.output import replacing
+from glsw.host.io.output import replacing
 from glsw.phylo.alignment import Alignment
 from glsw.phylo.chain import Chain
 from glsw.phylo.models import Model

@@ -10,7 +10,7 @@ import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
-from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.phylo.likelihood import UPDATE_SIZE, Request, slot_count
 from glsw.phylo.patterns import Patterns
 from glsw.phylo.shader_likelihood import HEAVIEST_PATTERN, MOST_UPDATES, ShaderLikelihood, Sums

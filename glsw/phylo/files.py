@@ -6,7 +6,7 @@ import statistics
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from glsw.host.output import replacing
+from glsw.host.io.output import replacing
 from glsw.phylo.consensus import Branch
 from glsw.phylo.newick import format_tree
 from glsw.phylo.nexus import quoted

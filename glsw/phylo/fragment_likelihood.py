@@ -14,7 +14,7 @@ from glsw.buffers.framebuffers import FragmentCounter, Viewport, _framebuffer
 from glsw.buffers.memory import Arena
 from glsw.buffers.programs import FragmentProgram
 from glsw.errors import DeviceMemoryError
-from glsw.host.jobs import WAIT, Job, Step
+from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.phylo.likelihood import NO_SLOT, UPDATE_SIZE, Request, slot_count
 from glsw.phylo.patterns import Patterns
 from glsw.phylo.shader_likelihood import HEAVIEST_PATTERN, ShaderLikelihood, Sums

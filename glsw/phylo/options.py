@@ -4,7 +4,7 @@ import numbers
 from dataclasses import dataclass
 
 from glsw.errors import OptionError
-from glsw.host.options import DeviceOptions, require_choice, require_whole
+from glsw.options import DeviceOptions, require_choice, require_whole
 
 KERNELS = ("compute", "fragment")
 DEFAULT_MODEL = "GTR+G4"

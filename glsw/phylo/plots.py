@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.host.output import replacing
+from glsw.host.io.output import replacing
 from glsw.phylo.newick import Edges
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, discarded

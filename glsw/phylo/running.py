@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
-from glsw.buffers.thread import DeviceThread
+from glsw.devices import DeviceThread
 from glsw.errors import DeviceError
 from glsw.phylo.backends import is_small_for, open_likelihood
 from glsw.phylo.likelihood import Likelihood

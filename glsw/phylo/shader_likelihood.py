@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from glsw.buffers.device import LOST_ADVICE
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError
-from glsw.host.jobs import Job
-from glsw.host.scheduler import Scheduler
+from glsw.host.scheduling.scheduler import Job, Scheduler
 from glsw.phylo.likelihood import UPDATE_SIZE, Request
 
 # Shaders add up weight x exponent in 32 bits.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from glsw.errors import InputError
-from glsw.host.reading.archives import peek, unpacked
-from glsw.host.reading.text import line_blocks
-from glsw.host.text import printable
+from glsw.host.io.archives import peek, unpacked
+from glsw.host.io.decoding import line_blocks
+from glsw.host.io.text import printable
 
 _PIECE_BYTES = 2**20
 _BINARY = re.compile(rb"\A(PK\x03\x04|%PDF-|\x28\xb5\x2f\xfd)|[\x00-\x08]")

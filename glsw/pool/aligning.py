@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glsw.host.batches import groups_within
 from glsw.host.ranking import Ranked
+from glsw.host.scheduling.batches import groups_within
 from glsw.host.sequences import Bytes
 from glsw.pool.dispatcher import Dispatcher
 from glsw.pool.folder import UnreachableError

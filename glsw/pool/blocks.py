@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glsw.host.parts import LONGEST_WHOLE_SUBJECT, longest_piece
+from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, longest_piece
 from glsw.host.sequences import Indices
 
 _SLACK = 2  # a task this many times too long is still better than one more cut

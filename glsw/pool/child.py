@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from glsw.errors import GlswError
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
-    from glsw.buffers.thread import DeviceThread
+    from glsw.devices import DeviceThread
     from glsw.pool.messages import Task, Tracing
     from glsw.pool.scorer import Scorer
 
@@ -98,14 +98,14 @@ def main() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     settings: Settings = pickle.load(sys.stdin.buffer)
     if settings.low_priority:
-        from glsw.pool.idle import lower_priority
+        from glsw.pool.worker.idle import lower_priority
 
         lower_priority()  # before any thread starts, since each has a priority of its own
     parent = _Parent()
     _log.addHandler(parent)
     _log.setLevel(logging.INFO)
 
-    from glsw.buffers.thread import DeviceThread
+    from glsw.devices import DeviceThread
     from glsw.pool.messages import Failed
 
     thread = DeviceThread(settings.options.device)
@@ -134,7 +134,7 @@ def _serve(parent: _Parent, thread: "DeviceThread", settings: Settings) -> None:
 
 
 def _score(parent: _Parent, scorer: "Scorer", task: "Task | Tracing", path: Path | None) -> object:
-    from glsw.host.scheduler import CancelledError
+    from glsw.host.scheduling.scheduler import CancelledError
     from glsw.pool.messages import Stopped, Tracing
 
     noted = _allocated(scorer)

@@ -13,7 +13,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, suppress
 
 from glsw.errors import DeviceError
-from glsw.host.scheduler import CancelledError
+from glsw.host.scheduling.scheduler import CancelledError
 from glsw.pool.blocks import Backlog, Block, Pace
 from glsw.pool.folder import UnreachableError
 from glsw.pool.job import Job

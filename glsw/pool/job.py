@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glsw.host.parts import reach_of
 from glsw.host.queries import Query
+from glsw.host.scheduling.parts import reach_of
 from glsw.host.scores import Wanted
 from glsw.host.sequences import Indices, SequenceSet
 from glsw.pool.blocks import Block, Pace, corner

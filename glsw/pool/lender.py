@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from glsw.pool.child import Settings, Signal
-from glsw.pool.idle import IdleMonitor, IdleState
 from glsw.pool.messages import (
     BUSY,
     FAILED,
@@ -24,6 +23,7 @@ from glsw.pool.messages import (
     Tracing,
 )
 from glsw.pool.supervisor import Child
+from glsw.pool.worker.idle import IdleMonitor, IdleState
 
 Reply = Scored | Traced | Stopped | Failed
 

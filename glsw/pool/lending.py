@@ -11,7 +11,7 @@ from dataclasses import asdict
 from distributed import Reschedule, Status, Worker, WorkerPlugin, get_worker
 
 from glsw.errors import GlswError
-from glsw.host.options import DEFAULT_CACHE_BYTES, DEFAULT_TASK_SECONDS, DeviceOptions
+from glsw.options import DEFAULT_CACHE_BYTES, DEFAULT_TASK_SECONDS, DeviceOptions
 from glsw.pool.child import Settings
 from glsw.pool.lender import Lender, Reply
 from glsw.pool.messages import LENT, Answer, ShardMissing, Stopped, Task, Tracing

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from distributed import Client, KilledWorker
 
 from glsw.errors import DeviceError, OptionError
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 from glsw.pool.desk import Desk
 from glsw.pool.folder import PoolFolder, UnreachableError
 from glsw.pool.lending import enlist, run_task

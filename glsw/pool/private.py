@@ -9,7 +9,7 @@ from pathlib import Path
 
 from distributed import Client, Security, SpecCluster
 
-from glsw.host.options import DEFAULT_TASK_SECONDS, LOOPBACK, DeviceOptions
+from glsw.options import DEFAULT_TASK_SECONDS, LOOPBACK, DeviceOptions
 from glsw.pool.child import Settings
 from glsw.pool.lender import Lender
 from glsw.pool.lending import Lending

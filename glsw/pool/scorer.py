@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from glsw.buffers.device import Device
-from glsw.buffers.thread import DeviceThread
+from glsw.devices import DeviceThread
 from glsw.errors import DeviceError
-from glsw.host.options import DeviceOptions
-from glsw.host.parts import reach_of
+from glsw.host.scheduling.parts import reach_of
 from glsw.host.scores import Found, Wanted
 from glsw.host.sequences import Bytes, offsets_of
 from glsw.kernels.engine import Engine
@@ -20,6 +19,7 @@ from glsw.kernels.known_scores import known_scores
 from glsw.kernels.placement import place
 from glsw.kernels.protocol import SCAN
 from glsw.kernels.scanner import Scanner
+from glsw.options import DeviceOptions
 from glsw.pool.blocks import Block, Pace, corner
 from glsw.pool.messages import Card, Method, Scored, Task, Traced, Tracing
 from glsw.pool.shards import Shard, read_shard, subjects_of

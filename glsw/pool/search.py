@@ -15,11 +15,11 @@ from typing import Any
 from distributed import Client
 
 from glsw.errors import DeviceError, OptionError
-from glsw.host.options import DeviceOptions, PoolOptions, QueryOptions
 from glsw.host.ranking import Ranking
 from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
+from glsw.options import DeviceOptions, PoolOptions, QueryOptions
 from glsw.pool.aligning import PoolAligner
 from glsw.pool.dispatcher import Dispatcher
 from glsw.pool.folder import PoolFolder

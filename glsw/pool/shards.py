@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from glsw.errors import GlswError
-from glsw.host.output import replacing
+from glsw.host.io.output import replacing
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 
 # The fastest GPUs need this many letters at once. A shard has up to twice as many.

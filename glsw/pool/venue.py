@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from glsw.buffers.contexts import each_device
-from glsw.buffers.thread import DeviceThread
-from glsw.host.options import DeviceOptions, PoolOptions, QueryOptions
+from glsw.devices import DeviceThread
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
+from glsw.options import DeviceOptions, PoolOptions, QueryOptions
 from glsw.pool.extra import require_extra
 from glsw.search import BaseSearch, Search
 

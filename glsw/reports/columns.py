@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glsw.host.hits import Hit
-from glsw.host.text import escaped, printable
+from glsw.host.io.text import escaped, printable
 from glsw.reports.figures import bits_text, evalue_text, whole_percent
 
 STANDARD_COLUMNS = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from glsw.host.alphabets import DNA
 from glsw.host.hits import Hit, QueryResult, positive_columns
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 from glsw.reports.figures import bits_text, counted, evalue_text, whole_percent
 from glsw.reports.table import hit_table
 from glsw.reports.writer import Writer

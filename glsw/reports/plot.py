@@ -12,7 +12,7 @@ import numpy as np
 
 from glsw.errors import OptionError
 from glsw.host.hits import QueryResult
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 from glsw.reports.figures import counted
 from glsw.reports.table import shortened
 

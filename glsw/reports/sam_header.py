@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from glsw.errors import InputError
+from glsw.host.io.text import printable
 from glsw.host.sequences import SequenceSet
-from glsw.host.text import printable
 from glsw.version import __version__
 
 LONGEST_REFERENCE = (1 << 31) - 1

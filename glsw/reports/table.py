@@ -1,7 +1,7 @@
 """The default output: a table for people to read."""
 
 from glsw.host.hits import Hit, QueryResult
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 from glsw.reports.figures import bits_text, counted, evalue_text
 from glsw.reports.writer import Writer
 

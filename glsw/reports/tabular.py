@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from glsw.host.alphabets import DNA
 from glsw.host.hits import QueryResult
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 from glsw.reports.columns import SUBJECT_STRAND, Column, header_cell
 from glsw.reports.writer import ReportContext, Writer
 from glsw.version import __version__

@@ -33,7 +33,7 @@ def copies(monkeypatch):
 
 
 def write_shader(old, new):
-    source = (SHADERS / "diagonal.frag").read_text()
+    source = SHADERS["diagonal.frag"].read_text()
     assert old in source
     Path("mine.frag").write_text(source.replace(old, new))
 

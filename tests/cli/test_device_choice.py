@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from glsw.host.options import DeviceOptions
 from glsw.kernels import placement
+from glsw.options import DeviceOptions
 
 BEST = ("--top", "1", "--outfmt", "6 score")
 NO_OPENGL = {"__EGL_VENDOR_LIBRARY_FILENAMES": "missing.json", "GLSW_CONTEXT": "egl"}

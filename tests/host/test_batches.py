@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from glsw.host.batches import Staircase
+from glsw.host.scheduling.batches import Staircase
 
 
 @pytest.mark.parametrize("shift", [0, 2])

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 from glsw.errors import InputError
-from glsw.host import made_database
 from glsw.host.alphabets import DNA, check_letters
-from glsw.host.made_database import PREAMBLE_BYTES, MadeDatabase, write_database
-from glsw.host.reading import as_sequences, limits, read_chunks, read_sequences
+from glsw.host.io import limits, made_database
+from glsw.host.io.made_database import PREAMBLE_BYTES, MadeDatabase, write_database
+from glsw.host.io.reading import as_sequences, read_chunks, read_sequences
 from glsw.host.sequences import SequenceSet
 
 # This file stands for those that users hold. Never make it again.

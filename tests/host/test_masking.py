@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from glsw.host.alphabets import DNA, PROTEIN, reverse_complement
-from glsw.host.masking import looks_low_complexity, low_complexity
+from glsw.host.scoring.masking import looks_low_complexity, low_complexity
 
 # In lower case where segmasker and dustmasker of BLAST+ 2.12 mask them.
 SEG_MASKED = [

@@ -5,7 +5,7 @@ import pytest
 
 from glsw.errors import InputError
 from glsw.host.alphabets import DNA, PROTEIN
-from glsw.host.matrices import load_matrix
+from glsw.host.scoring.matrices import load_matrix
 
 SQUARE = "  A C G T\nA 5 -4 -1 -3\nC -4 6 -5 -2\nG -1 -5 7 -6\nT -3 -2 -6 8\n"
 SCORES = [[5, -4, -1, -3], [-4, 6, -5, -2], [-1, -5, 7, -6], [-3, -2, -6, 8]]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from glsw.host import parts
+from glsw.host.scheduling import parts
 from glsw.host.sequences import SequenceSet
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from glsw.host.options import HitLimits
 from glsw.host.ranking import Ranking
 from glsw.host.scores import Found
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
 from glsw.host.statistics import SearchSpace, known_statistics
+from glsw.options import HitLimits
 
 
 @pytest.mark.parametrize("seed", range(40))

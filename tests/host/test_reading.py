@@ -9,7 +9,8 @@ import tempfile
 import pytest
 
 from glsw.errors import InputError
-from glsw.host.reading import limits, read_chunks, read_sequences
+from glsw.host.io import limits
+from glsw.host.io.reading import read_chunks, read_sequences
 
 CLEAN = ">sp|P1 first\nMKTAY\nIAKqr*\n>two β-chain\nACDEF\n"
 RECORDS = [("sp|P1 first", "MKTAYIAKqr*"), ("two β-chain", "ACDEF")]

@@ -14,7 +14,8 @@ import pytest
 from Bio import bgzf
 
 from glsw.errors import InputError
-from glsw.host.reading import limits, read_sequences
+from glsw.host.io import limits
+from glsw.host.io.reading import read_sequences
 
 RESIDUES = bytes(random.Random(1).choices(b"ACGT", k=9000))
 FASTA = b">a\n" + RESIDUES + b"\n"

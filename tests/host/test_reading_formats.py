@@ -3,7 +3,8 @@
 import pytest
 
 from glsw.errors import InputError
-from glsw.host.reading import as_sequences, limits
+from glsw.host.io import limits
+from glsw.host.io.reading import as_sequences
 
 FASTQ = "@r1 one\nACGT\n+\n@III\n@r2\nggN\n+r2\n+>;\n"
 READS = [("r1 one", "ACGT"), ("r2", "ggN")]

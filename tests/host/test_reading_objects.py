@@ -9,7 +9,7 @@ from Bio.Seq import MutableSeq, Seq
 from Bio.SeqRecord import SeqRecord
 
 from glsw.errors import InputError
-from glsw.host.reading import as_sequences
+from glsw.host.io.reading import as_sequences
 
 
 def read(source):
@@ -93,7 +93,7 @@ def test_errors(source, message):
 
 def test_plain_sequences_do_not_load_biopython():
     script = (
-        "import sys; from glsw.host.reading import as_sequences;"
+        "import sys; from glsw.host.io.reading import as_sequences;"
         "as_sequences(['MK'], 'q'); as_sequences('>a\\nMK', 'q'); print('Bio' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

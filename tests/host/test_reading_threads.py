@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from glsw.errors import InputError
-from glsw.host.reading import threads
+from glsw.host.io import threads
 
 
 @pytest.fixture(autouse=True, params=[1, 16], ids=["one-core", "many-cores"])

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from glsw.host.jobs import WAIT, Step
-from glsw.host.scheduler import CancelledError, Scheduler
+from glsw.host.scheduling.scheduler import WAIT, CancelledError, Scheduler, Step
 from glsw.host.sequences import offsets_of
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from glsw.host.scoring import Scoring
 from glsw.host.statistics import SearchSpace, known_statistics
-from glsw.host.statistics_tables import DNA_CONSTANTS, PROTEIN_CONSTANTS
+from glsw.host.statistics.tables import DNA_CONSTANTS, PROTEIN_CONSTANTS
 
 # As BLAST+ 2.12 printed them: scoring, score, query length, subject length, bits, E-value.
 BLASTP_SPACE = SearchSpace(21759, 36, 25, 1650)

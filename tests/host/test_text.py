@@ -1,6 +1,6 @@
 import pytest
 
-from glsw.host.text import printable
+from glsw.host.io.text import printable
 
 
 @pytest.mark.parametrize(

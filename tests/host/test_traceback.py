@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from oracle import aligner_for, mutated, random_sequence
 
-from glsw.host import traceback, traceback_rows
+from glsw.host.alignment import traceback, traceback_rows
+from glsw.host.alignment.traceback import trace, trace_many
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR
-from glsw.host.scheduler import CancelledError
+from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.scoring import Scoring
-from glsw.host.traceback import trace, trace_many
 
 GAP_COSTS = [(0, 0), (1, 0), (4, 0), (1, 1), (2, 1), (3, 3), (7, 2)]  # first, extend
 

@@ -5,8 +5,8 @@ import pytest
 from oracle import mutated, oracle_scores, random_sequence, relative_of_length
 from scanning import engine_of
 
+from glsw.host.alignment.traceback import trace
 from glsw.host.scoring import Scoring
-from glsw.host.traceback import trace
 
 
 def spelled(path):

@@ -11,13 +11,13 @@ from scanning import database_of, engine_of, scan, scan_with
 from glsw.buffers import programs
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.host.options import KERNELS
-from glsw.host.scheduler import CancelledError
+from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.scores import Wanted
 from glsw.host.scoring import Scoring
 from glsw.kernels import selection
 from glsw.kernels.scanner import Scanner
 from glsw.kernels.wavefront_shapes import Half, variant_of
+from glsw.options import KERNELS
 
 SCORING = Scoring()
 RNG = np.random.default_rng(1)

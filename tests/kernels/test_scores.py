@@ -7,7 +7,7 @@ import pytest
 from oracle import AMINO_ACIDS, mutated, oracle_scores, random_sequence, relative_of_length
 from scanning import KERNELS, engine_of, scan, scan_with
 
-from glsw.host import parts
+from glsw.host.scheduling import parts
 from glsw.host.scores import Wanted
 from glsw.host.scoring import Scoring
 from glsw.kernels import collector, scanner

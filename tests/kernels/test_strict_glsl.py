@@ -38,7 +38,7 @@ VARIANTS = [
 
 def test_no_shader_continues_a_line():
     """GLSL has line continuation only from 4.20 on, and macOS stops at 4.10."""
-    assert [path.name for path in SHADERS.iterdir() if "\\\n" in path.read_text()] == []
+    assert [path.name for path in SHADERS.values() if "\\\n" in path.read_text()] == []
 
 
 @pytest.mark.skipif(not shutil.which("glslangValidator"), reason="needs glslangValidator")

@@ -6,8 +6,8 @@ import pytest
 from oracle import random_sequence
 
 from glsw.cli.main import main
-from glsw.host.reading import limits
-from glsw.host.reading.reads import read_reads
+from glsw.host.io import limits
+from glsw.host.io.reads import read_reads
 
 GENOME = ">chr1 first\nTTTTGATTACAGGCCATATTTTccgtaagcttacggAA\n>chr2\nCCGATTACAGGCGATAGG\n"
 READS = """\

@@ -14,7 +14,7 @@ from glsw.buffers import programs
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 from glsw.phylo import shader_likelihood
 from glsw.phylo.backends import open_likelihood
 from glsw.phylo.chain import Chain

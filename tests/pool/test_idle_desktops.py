@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pytest
 
-from glsw.pool.idle import IdleMonitor, IdleRules, Probes
-from glsw.pool.idle.desktop import InputProbe, open_desktop
-from glsw.pool.idle.probe import ProbeError
-from glsw.pool.idle.x11 import X11Input
+from glsw.pool.worker.idle import IdleMonitor, IdleRules, Probes
+from glsw.pool.worker.idle.desktop import InputProbe, open_desktop
+from glsw.pool.worker.idle.probe import ProbeError
+from glsw.pool.worker.idle.x11 import X11Input
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux desktops")
 
@@ -51,7 +51,7 @@ def running(*command, **options):
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """The mock compositor is slow on a loaded machine."""
-    monkeypatch.setattr("glsw.pool.idle.wayland.REPLY_SECONDS", 30)
+    monkeypatch.setattr("glsw.pool.worker.idle.wayland.REPLY_SECONDS", 30)
 
 
 @pytest.fixture
@@ -287,5 +287,5 @@ def test_a_login_screen_is_no_desktop_but_a_login_is(runtime):
 
 
 def test_a_forwarded_display_is_not_this_machines(runtime, monkeypatch):
-    monkeypatch.setattr("glsw.pool.idle.desktop.X11Input", pytest.fail)
+    monkeypatch.setattr("glsw.pool.worker.idle.desktop.X11Input", pytest.fail)
     assert open_desktop({"DISPLAY": "localhost:10.0"}, "linux", runtime) is None

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from glsw.errors import OptionError
-from glsw.pool.idle import IdleMonitor, IdleRules, IdleState, Probes
-from glsw.pool.idle.probe import CpuSeconds, ProbeError, VideoMemory
+from glsw.pool.worker.idle import IdleMonitor, IdleRules, IdleState, Probes
+from glsw.pool.worker.idle.probe import CpuSeconds, ProbeError, VideoMemory
 
 MB = 1 << 20
 OPTIONS = {

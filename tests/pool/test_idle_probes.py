@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from glsw.pool.idle import lower_priority, own_process_tree
-from glsw.pool.idle.native import MacInput, WindowsInput
-from glsw.pool.idle.probe import ProbeError, VideoMemory
-from glsw.pool.idle.processes import CpuProbe
-from glsw.pool.idle.video_memory import VideoMemoryProbe
+from glsw.pool.worker.idle import lower_priority, own_process_tree
+from glsw.pool.worker.idle.native import MacInput, WindowsInput
+from glsw.pool.worker.idle.probe import ProbeError, VideoMemory
+from glsw.pool.worker.idle.processes import CpuProbe
+from glsw.pool.worker.idle.video_memory import VideoMemoryProbe
 
 BURN_TWICE = """
 import time
@@ -61,7 +61,7 @@ def test_a_child_that_comes_and_goes_is_counted_once(monkeypatch, seen_alive):
 def test_priority_falls_for_threads_that_run_already():
     script = """
 import os, threading
-from glsw.pool.idle import lower_priority
+from glsw.pool.worker.idle import lower_priority
 thread = threading.Thread(target=threading.Event().wait, daemon=True)
 thread.start()
 lower_priority()

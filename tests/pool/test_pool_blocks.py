@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from glsw.buffers.thread import DeviceThread
-from glsw.host.options import DeviceOptions
+from glsw.devices import DeviceThread
 from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet, offsets_of
 from glsw.kernels.protocol import Costs
+from glsw.options import DeviceOptions
 from glsw.pool import shards
 from glsw.pool.blocks import Backlog, Block, Pace, corner
 from glsw.pool.messages import Method, Task

@@ -11,12 +11,12 @@ from distributed import Client, LocalCluster
 from pools import on_record, until, write_search
 
 import glsw
-from glsw.host.options import DeviceOptions
+from glsw.options import DeviceOptions
 from glsw.pool import private, venue
-from glsw.pool.idle import IdleState
 from glsw.pool.lender import Lender
 from glsw.pool.link import Link
 from glsw.pool.messages import Tracing
+from glsw.pool.worker.idle import IdleState
 
 
 def test_a_users_cluster(files):

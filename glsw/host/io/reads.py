@@ -1,0 +1,192 @@
+"""Sequencing reads, in batches. They keep their qualities, and may be empty."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import IO
+
+import numpy as np
+
+from glsw.errors import InputError
+from glsw.host.io import letters, limits
+from glsw.host.io.archives import peek, unpacked
+from glsw.host.io.fastq import FastqLines
+from glsw.host.io.files import opened, pieces_of
+from glsw.host.io.formats import parse_blocks, text_blocks
+from glsw.host.io.objects import as_sequences, is_path
+from glsw.host.io.spool import concatenate
+from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
+
+_IN_A_READ = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx.-"
+_IN_QUALITIES = bytes(range(ord("!"), ord("~") + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    """Ranges of one text, which for a regular FASTQ file is the file's own."""
+
+    text: Bytes
+    header_starts: Indices
+    header_lengths: Indices
+    starts: Indices
+    lengths: Indices
+    quality_starts: Indices | None
+    source: str
+    first_number: int = 1
+    shares_of_file: tuple[float, float] = (0.0, 1.0)  # before and after; only the last reaches 1
+
+    @classmethod
+    def of(cls, sequences: SequenceSet) -> "Reads":
+        return cls(
+            np.concatenate([sequences.letters, sequences.headers, np.zeros(1, np.uint8)]),
+            sequences.header_offsets[:-1] + sequences.residue_count,
+            np.diff(sequences.header_offsets),
+            sequences.offsets[:-1],
+            sequences.lengths(),
+            None,
+            sequences.source,
+        )
+
+    def id(self, index: int) -> str:
+        header = self.text[self.header_starts[index] :][: self.header_lengths[index]]
+        words = header.tobytes().decode(errors="replace").split(maxsplit=1)
+        return words[0] if words else f"sequence_{self.first_number + index}"
+
+    def part(self, start: int, stop: int) -> "Reads":
+        before, after = self.shares_of_file
+        shares = np.interp([start, stop], [0, len(self.lengths)], [before, after])
+        return Reads(
+            self.text,
+            self.header_starts[start:stop],
+            self.header_lengths[start:stop],
+            self.starts[start:stop],
+            self.lengths[start:stop],
+            None if self.quality_starts is None else self.quality_starts[start:stop],
+            self.source,
+            self.first_number + start,
+            (float(shares[0]), float(shares[1])),
+        )
+
+    def check(self) -> None:
+        """Apart from reading, so that it can run on another thread."""
+        fields = [(self.starts, _IN_A_READ, "a DNA letter. Replace it with N.")]
+        if self.quality_starts is not None:
+            fields.append((self.quality_starts, _IN_QUALITIES, "a quality. Is the file damaged?"))
+        for starts, allowed, meaning in fields:
+            edges = np.stack([starts, starts + self.lengths], axis=1).ravel()
+            inside = np.repeat(np.arange(len(edges) - 1) % 2 == 0, np.diff(edges))
+            content = self.text[edges[0] : edges[-1]][inside].tobytes()
+            if foreign := content.translate(None, allowed):
+                read = int(np.cumsum(self.lengths).searchsorted(content.index(foreign[0]), "right"))
+                raise InputError(
+                    f"{self.source}, record {self.first_number + read} ({self.id(read)}): "
+                    f"{chr(foreign[0])!a} is not {meaning}"
+                )
+
+
+def read_reads(source: object, batch_bytes: int) -> Iterator[Reads]:
+    """A file is streamed. Anything else that `as_sequences` takes is one batch."""
+    if not is_path(source):
+        yield Reads.of(as_sequences(source, "read"))
+        return
+    with opened(source) as (stream, name, bare_name):
+        head, blocks = text_blocks(*peek(unpacked(pieces_of(stream, name), name)), name)
+        if head.startswith(b"@"):
+            batches = _fastq_batches(blocks, name, batch_bytes)
+        else:
+            chunks = parse_blocks(head, blocks, name, bare_name, keep_empty=True)
+            batches = _joined_chunks(chunks, batch_bytes)
+        number, before = 1, 0.0
+        noted = ((reads, _share_read(stream)) for reads in batches)
+        for (reads, after), following in pairwise(chain(noted, [None])):  # type: ignore[misc]
+            shares = before, min(after, 0.999) if following else 1.0
+            yield replace(reads, first_number=number, shares_of_file=shares)
+            number, before = number + len(reads.lengths), shares[1]
+
+
+def _share_read(stream: IO[bytes] | IO[str]) -> float:
+    """0 for a pipe, whose size is not known."""
+    try:
+        status = os.fstat(stream.fileno())
+        return stream.tell() / status.st_size if stat.S_ISREG(status.st_mode) else 0.0
+    except (OSError, ZeroDivisionError):
+        return 0.0
+
+
+def _joined_chunks(chunks: Iterable[SequenceSet], batch_bytes: int) -> Iterator[Reads]:
+    held: list[SequenceSet] = []
+    for chunk in chunks:
+        held.append(chunk)
+        if sum(len(each.letters) + len(each.headers) for each in held) >= batch_bytes // 2:
+            yield Reads.of(concatenate(iter(held)))
+            held = []
+    if held:
+        yield Reads.of(concatenate(iter(held)))
+
+
+def _fastq_batches(blocks: Iterable[bytes], source: str, batch_bytes: int) -> Iterator[Reads]:
+    held: list[bytes] = []
+    size = lines_read = unfinished = 0
+    for block in chain(blocks, [None]):
+        if block is not None:
+            held.append(block)
+            size += len(block)
+            if size < batch_bytes + 2 * unfinished:
+                continue
+        text = b"".join(held)
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        is_last = block is None
+        reads, used = _regular_records(text, ends, source, is_last) or _any_records(
+            text, FastqLines(source, lines_read, keep_records=True), source, is_last
+        )
+        held, lines_read = [text[ends[used - 1] + 1 :] if used else text], lines_read + used
+        size = unfinished = len(held[0])
+        if size > limits.MAX_FASTQ_LINE_BYTES:
+            raise InputError(
+                f"{letters.place(source, lines_read + 1)}: this read takes more than "
+                f"{limits.MAX_FASTQ_LINE_BYTES:,} bytes. Use `glsw compare` for long sequences."
+            )
+        if len(reads.lengths):
+            yield reads
+
+
+def _regular_records(
+    text: bytes, ends: Indices, source: str, is_last: bool
+) -> tuple[Reads, int] | None:
+    """Records of four clean lines each, and how many lines they take; None if there are others."""
+    used = len(ends) // 4 * 4
+    if used == 0 or (is_last and used < len(ends)):
+        return None
+    array = np.frombuffer(text, np.uint8)
+    starts = np.append(0, ends[: used - 1] + 1)
+    headers, sequences, pluses, qualities = (starts[line::4] for line in range(4))
+    lengths = pluses - sequences - 1
+    is_regular = (
+        (array[headers] == ord("@")).all()
+        and (array[pluses] == ord("+")).all()
+        and np.array_equal(lengths, ends[3:used:4] - qualities)
+        and ((array[pluses - 2] > ord(" ")) | (lengths == 0)).all()
+    )
+    reads = Reads(
+        array, headers + 1, sequences - headers - 2, sequences, lengths, qualities, source
+    )
+    return (reads, used) if is_regular else None
+
+
+def _any_records(text: bytes, lines: FastqLines, source: str, is_last: bool) -> tuple[Reads, int]:
+    """Wrapped or untidy records, a line at a time."""
+    used = 0
+    for number, line in enumerate(text.split(b"\n")[:-1], 1):
+        lines.take(line)
+        used = used if lines.in_record else number
+    if is_last:
+        lines.finish()
+    fields = [field for record in lines.records for field in record]
+    offsets = offsets_of(map(len, fields))
+    sizes, starts = np.diff(offsets), offsets[:-1]
+    array = np.frombuffer(b"".join(fields) + b"\n", np.uint8)
+    return Reads(
+        array, starts[::3], sizes[::3], starts[1::3], sizes[1::3], starts[2::3], source
+    ), used

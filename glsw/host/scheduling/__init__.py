@@ -1,0 +1,1 @@
+"""Work cut to fit: a database to the memory, and a job to the frame budget."""

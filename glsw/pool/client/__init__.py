@@ -1,0 +1,1 @@
+"""The side of a pool that runs a search."""

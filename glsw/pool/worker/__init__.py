@@ -1,0 +1,1 @@
+"""The side of a pool that lends a device."""
