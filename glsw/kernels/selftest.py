@@ -1,0 +1,48 @@
+"""What every shader goes through before its first use on a device, and what follows a failure.
+
+Drivers have faults, and OpenGL reports few of them. So each shader first does a small job whose
+answer the CPU has worked out. Search, mapping and phylogenetics each bring their own jobs.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from glsw.errors import ShaderError
+
+Kernel = TypeVar("Kernel")
+
+_log = logging.getLogger("glsw")
+
+
+def self_test(
+    what: str, where: str, run: Callable[[], ArrayLike], expected: ArrayLike, tolerance: float = 0
+) -> None:
+    """Raise ShaderError unless `run` finishes, and gives what is `expected`."""
+    try:
+        with np.errstate(invalid="ignore"):  # a wrong shader may return NaN or infinity
+            found = np.asarray(run())
+    except ShaderError as error:
+        raise ShaderError(f"{what} fails its self-test: {error}") from error
+    except (IndexError, ValueError) as error:  # the host choked on the shader's nonsense
+        raise ShaderError(f"{what} gives wrong results on {where}") from error
+    if found.shape != np.shape(expected) or not np.allclose(found, expected, 0, tolerance):
+        raise ShaderError(f"{what} gives wrong results on {where}")
+
+
+def first_working(makers: Sequence[Callable[[], Kernel]]) -> Kernel:
+    """The first kernel that compiles and passes its self-test. List the CPU's last."""
+    *preferred, last = makers
+    for maker in preferred:
+        try:
+            return maker()
+        except ShaderError as error:
+            warn_of_fallback(error)
+    return last()
+
+
+def warn_of_fallback(error: ShaderError) -> None:
+    _log.warning("%s; falling back to a slower kernel", error)
