@@ -154,7 +154,7 @@ def measure(
     with glsw.Searcher(
         database, device=options.device, kernel=options.kernel, frame_budget=budget
     ) as searcher:
-        stats = searcher._search.stats
+        stats = searcher.stats
 
         def search() -> float:
             cells, seconds = stats.cells, stats.seconds

@@ -95,7 +95,8 @@ def child(folder: Path, kernel: str, device: str) -> None:
     device, kernel = ("cpu", "auto") if kernel == "cpu" else (device, kernel)
     queries = harness.read_fasta(folder / "queries.fa")
     with glsw.Searcher(folder / "database.fa", device=device, kernel=kernel) as searcher:
-        stats = searcher._search.stats
+        # The first release kept these in a private place.
+        stats = (searcher if hasattr(searcher, "stats") else vars(searcher)["_search"]).stats
         for _ in range(2):
             cells, seconds = stats.cells, stats.seconds
             scores = [searcher.scores(query.residues) for query in queries]

@@ -21,7 +21,7 @@ from harness import TOP, Record, Scores, ToolError, TopScores, progress
 from peer_tools import PEERS, Sample, Workload, cudasw_scoring, glsw_sample
 
 import glsw
-from glsw.search import Request
+from glsw.options import HitLimits
 
 PARTS = ("processes", "lengths", "all-scores", "alignments", "help")
 MOST_LENGTHS = 20
@@ -199,7 +199,7 @@ class Comparison:
 
     def _time_lengths(self) -> None:
         """The better of two searches, because the first may compile a shader for that length."""
-        stats = self.searcher._search.stats
+        stats = self.searcher.stats
 
         def scan_seconds(query: Record) -> float:
             before = stats.seconds
@@ -215,10 +215,9 @@ class Comparison:
     def _check_all_scores(self) -> None:
         """Queries go in together, so that they take the same kernels as in the timed process."""
         queries = self.searcher._queries(self.small.query_file)
-        results = self.searcher._search.results(queries, Request(all_scores=len(queries)))
-        agreeing = 0
-        for expected, result in zip(self.reference, results, strict=True):
-            agreeing += int(np.sum(result.all_scores == np.tile(expected, self.full.copies)))
+        search = self.searcher._search(queries, HitLimits(), all_scores=len(queries))
+        scores = np.vstack([np.asarray(t.all_scores) for t in self.searcher._tables(search)])
+        agreeing = int(np.sum(scores == np.tile(self.reference, self.full.copies)))
         compared = self.reference.size * self.full.copies
         what = f"glsw = pyopal, full database: every score of {len(queries)} queries"
         self.results.checks.append(Check(what, agreeing, compared))

@@ -1,15 +1,23 @@
-"""The Python interface: `compare` for one search, `Searcher` for many."""
+"""The Python interface, which the command line calls too: `compare` once, `Searcher` for more."""
 
+import inspect
+import logging
+import math
+import os
 import weakref
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glsw.devices import gpu_numbers
 from glsw.errors import DeviceError, InputError, OptionError
-from glsw.host.alphabets import DNA, choose_alphabet, guess_alphabet
-from glsw.host.hits import Hit, QueryResult
+from glsw.host.alphabets import DNA, Alphabet, choose_alphabet, guess_alphabet
+from glsw.host.hits import Hit
+from glsw.host.io.output import text_output
+from glsw.host.io.progress import Progress
 from glsw.host.io.reading import as_sequences
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.scoring import Scoring
@@ -21,11 +29,20 @@ from glsw.options import (
     HitLimits,
     PoolOptions,
     QueryOptions,
-    parse_memory,
+    SearchOptions,
+    bytes_of,
     split_device,
 )
-from glsw.pool.venue import Venue
-from glsw.search import Request
+from glsw.pool import require_extra
+from glsw.reports import parse_format
+from glsw.reports.plot import MOST_PLOTTED_QUERIES, check_plot, plot_results
+from glsw.reports.writer import QueryResult, query_results
+from glsw.search import pipeline
+from glsw.search.rank import HitTable
+from glsw.search.request import Database, Search
+from glsw.search.scan import Hardware, OneDevice, Stats
+
+_log = logging.getLogger("glsw")
 
 
 class Searcher:
@@ -53,6 +70,7 @@ class Searcher:
         frame_budget: float | None = None,
         gpu_memory: int | str | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
+        render_to_texture: bool = True,
         pool: Any = None,
         min_opengl: float | str | None = None,
         min_video_memory: int | str | None = None,
@@ -60,24 +78,25 @@ class Searcher:
     ) -> None:
         if not isinstance(scoring, Scoring | None):
             raise OptionError(f"scoring is {scoring!r}. Give a glsw.Scoring, or None.")
-        query_options = QueryOptions(strand, mask)
-        memory = parse_memory(gpu_memory) if isinstance(gpu_memory, str) else gpu_memory
+        self._query_options = QueryOptions(strand, mask)
         device, all_devices = split_device(device)
-        options = DeviceOptions(device, kernel, frame_budget, memory, batch_size)
-        if isinstance(min_video_memory, str):
-            min_video_memory = parse_memory(min_video_memory, "min-video-memory")
-        pool_options = PoolOptions(pool, all_devices, min_opengl, min_video_memory, pool_wait)
-        self._guessed_alphabet = scoring is None
-        venue = Venue(options, pool_options)
+        memory, least = bytes_of(gpu_memory), bytes_of(min_video_memory, "min-video-memory")
+        # First, so that the device starts while the database is read, and mistakes show early.
+        self._hardware = _open_hardware(
+            DeviceOptions(device, kernel, frame_budget, memory, batch_size, render_to_texture),
+            PoolOptions(pool, all_devices, min_opengl, least, pool_wait),
+        )
+        self._close = weakref.finalize(self, self._hardware.close)
         try:
+            if isinstance(database, Deferred):
+                database, scoring = database.read()
+            self._guessed_alphabet = scoring is None
             subjects = as_sequences(database, "subject")
-            if scoring is None:
-                scoring = Scoring.dna() if guess_alphabet(subjects) == DNA else Scoring()
-            self._search = venue.search(subjects, scoring, query_options)
+            scoring = scoring or _default_scoring(guess_alphabet(subjects))
+            self._database = Database(subjects, scoring, self._query_options)
         except BaseException:
-            venue.close()
+            self.close()
             raise
-        self._close = weakref.finalize(self, self._search.close)
 
     def __enter__(self) -> "Searcher":
         return self
@@ -86,23 +105,27 @@ class Searcher:
         self.close()
 
     def __len__(self) -> int:
-        return len(self._search.database)
+        return len(self._database.subjects)
 
     @property
     def scoring(self) -> Scoring:
-        return self._search.scoring
+        return self._database.scoring
 
     @property
     def ids(self) -> list[str]:
         """The subjects' ids, in database order."""
-        return [self._search.database.id(index) for index in range(len(self))]
+        return [self._database.subjects.id(index) for index in range(len(self))]
+
+    @property
+    def stats(self) -> Stats:
+        """The fields of `--stats`, as attributes: totals over all searches so far."""
+        return self._hardware.stats
 
     def scores(self, query: Any) -> NDArray[np.int64]:
         """One query's score against each subject, in database order."""
-        request = Request(HitLimits(top=1), all_scores=1)
-        (result,) = self._results(self._single(query), request)
-        assert result.all_scores is not None
-        return np.asarray(result.all_scores, np.int64)
+        (table,) = self._tables(self._search(self._single(query), HitLimits(top=1), all_scores=1))
+        assert table.all_scores is not None
+        return np.asarray(table.all_scores[0])
 
     def search(
         self,
@@ -114,9 +137,9 @@ class Searcher:
         min_score: int = 1,
     ) -> list[Hit]:
         """One query's hits, best first. A hit works out its alignment when first asked for it."""
-        request = Request(HitLimits(top, ties, evalue, min_score))
-        (result,) = self._results(self._single(query), request)
-        return result.hits
+        limits = HitLimits(top, ties, evalue, min_score)
+        (table,) = self._tables(self._search(self._single(query), limits))
+        return table.hits()
 
     def search_many(
         self,
@@ -132,27 +155,79 @@ class Searcher:
 
         With `alignments`, all hits are aligned together, on the GPU where it can do so.
         """
-        request = Request(HitLimits(top, ties, evalue, min_score), alignments)
-        return (result.hits for result in self._results(self._queries(queries), request))
+        limits = HitLimits(top, ties, evalue, min_score)
+        tables = self._tables(
+            self._search(self._queries(queries), limits, math.inf if alignments else 0)
+        )
+        return (hits for table in tables for hits in table.by_query(table.hits()))
+
+    def write(
+        self,
+        queries: Any,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        outfmt: str = "table",
+        top: int = 25,
+        ties: bool = False,
+        evalue: float = 10.0,
+        min_score: int = 1,
+        plot: str | os.PathLike[str] | None = None,
+        progress: bool = False,
+    ) -> None:
+        """Search, and write what `glsw compare` would to a file or to standard output.
+
+        For many hits, this is much quicker than making a `Hit` of each.
+        """
+        limits, report = HitLimits(top, ties, evalue, min_score), parse_format(outfmt)
+        report.check(self.scoring)
+        if plot:
+            check_plot(plot)
+        all_scores = MOST_PLOTTED_QUERIES if plot else 0
+        aligned = math.inf if report.needs_alignments else all_scores
+        search = self._search(self._queries(queries), limits, aligned, all_scores)
+        plotted: list[QueryResult] = []
+
+        def shown(bar: Progress) -> Generator[HitTable, None, None]:
+            search.on_progress = bar.show
+            for table in self._tables(search):
+                plotted.extend(query_results(table) if table.all_scores is not None else [])
+                with bar.hidden():
+                    yield table
+
+        with (
+            text_output(None if output is None else os.fspath(output), keep_partial=True) as stream,
+            Progress(search.cells, progress) as bar,
+            closing(shown(bar)) as tables,
+        ):
+            report.write(tables, stream, self._database)
+        if plot:
+            plot_results(plotted, plot)
+            if len(search.queries) > all_scores:
+                _log.warning("%s shows only the first %d queries", plot, all_scores)
 
     def close(self) -> None:
         """Free the GPU. Hits stay usable."""
         self._close()
 
-    def _results(self, queries: SequenceSet, request: Request) -> Iterator[QueryResult]:
+    def _search(
+        self, queries: SequenceSet, limits: HitLimits, aligned: float = 0, all_scores: int = 0
+    ) -> Search:
+        options = SearchOptions(self._query_options, limits, all_scores)
+        return Search(queries, self._database, options, aligned)
+
+    def _tables(self, search: Search) -> Generator[HitTable, None, None]:
         try:
-            yield from self._search.results(queries, request)
+            yield from pipeline.run(search, self._hardware)
         except CancelledError:
             raise DeviceError("this Searcher was closed during a search. Open another.") from None
 
     def _queries(self, source: Any) -> SequenceSet:
-        queries = as_sequences(source, "query")
-        database = self._search.database
+        queries, subjects = as_sequences(source, "query"), self._database.subjects
         if self._guessed_alphabet:
-            alphabet = choose_alphabet("auto", queries, database)
+            alphabet = choose_alphabet("auto", queries, subjects)
             if alphabet != self.scoring.alphabet:
                 raise InputError(
-                    f"{queries.source} looks like {alphabet.label}, but {database.source} was "
+                    f"{queries.source} looks like {alphabet.label}, but {subjects.source} was "
                     f"taken for {self.scoring.alphabet.label}. Give the Searcher a Scoring."
                 )
         return queries
@@ -174,20 +249,63 @@ def compare(
     evalue: float = 10.0,
     min_score: int = 1,
     alignments: bool = False,
-    **options: Any,
+    strand: str = "both",
+    mask: str = "none",
+    device: str | int = "auto",
+    kernel: str = "auto",
+    frame_budget: float | None = None,
+    gpu_memory: int | str | None = None,
+    batch_size: int = DEFAULT_BATCH_SIZE,
+    render_to_texture: bool = True,
+    pool: Any = None,
+    min_opengl: float | str | None = None,
+    min_video_memory: int | str | None = None,
+    pool_wait: float = DEFAULT_POOL_WAIT,
 ) -> list[Hit]:
-    """The hits of every query, grouped by query and best first. `options` are Searcher's.
+    """The hits of every query, grouped by query and best first.
+
+    The keywords are those of `Searcher` and of its `search_many`.
 
     >>> (hit,) = compare("GATTACAGGC", "TTGCCTGTAATCTT")
     >>> hit.score, hit.strand, hit.subject_start, hit.subject_end
     (20, '-', 12, 3)
     """
-    HitLimits(top, ties, evalue, min_score)  # refuse bad limits before a large file is read
-    queries, database = as_sequences(queries, "query"), as_sequences(database, "subject")
-    if scoring is None:
-        scoring = Scoring.dna() if choose_alphabet("auto", queries, database) == DNA else Scoring()
-    with Searcher(database, scoring, **options) as searcher:
-        lists = searcher.search_many(
-            queries, top=top, ties=ties, evalue=evalue, min_score=min_score, alignments=alignments
-        )
+    given = dict(locals())
+    HitLimits(**keywords_for(HitLimits, given))  # refuse bad limits before a large file is read
+    queries = as_sequences(queries, "query")
+
+    def read() -> tuple[SequenceSet, Scoring]:
+        subjects = as_sequences(database, "subject")
+        return subjects, scoring or _default_scoring(choose_alphabet("auto", queries, subjects))
+
+    with Searcher(Deferred(read), scoring, **keywords_for(Searcher, given)) as searcher:
+        lists = searcher.search_many(queries, **keywords_for(searcher.search_many, given))
         return [hit for hits in lists for hit in hits]
+
+
+class Deferred(NamedTuple):
+    """Not public: a database to read while the device starts, and the scoring that suits it."""
+
+    read: Callable[[], tuple[SequenceSet, Scoring]]
+
+
+def keywords_for(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:
+    """Those of `given` that are options of `function`, so that no caller lists them again."""
+    parameters = inspect.signature(function).parameters.values()
+    names = (p.name for p in parameters if p.default is not p.empty and p.name != "scoring")
+    return {name: given[name] for name in names if name in given}
+
+
+def _default_scoring(alphabet: Alphabet) -> Scoring:
+    return Scoring.dna() if alphabet == DNA else Scoring()
+
+
+def _open_hardware(options: DeviceOptions, pool: PoolOptions) -> Hardware:
+    pool.check(options)
+    devices = gpu_numbers() if pool.all_devices else []
+    if pool.pool is None and len(devices) < 2:
+        return OneDevice(options)
+    require_extra("--device all" if devices else "a pool")
+    from glsw.pool.client.backend import Pool
+
+    return Pool(options, pool, devices)

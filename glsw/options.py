@@ -5,7 +5,7 @@ import numbers
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 
 from glsw.errors import OptionError
@@ -53,6 +53,28 @@ class QueryOptions:
 
 
 @dataclass(frozen=True)
+class SearchOptions:
+    """All that decides which scores a search needs, beside its sequences and its scoring."""
+
+    queries: QueryOptions
+    limits: HitLimits
+    all_scores: int = 0  # keep every score of this many queries
+
+    def identity(self) -> str:
+        """Names a pool's journal, which another search must not resume."""
+        return f"({', '.join(_identity(getattr(self, each.name)) for each in fields(self))})"
+
+
+def _identity(value: object) -> str:
+    """A new option is keyword-only, and counts only where it is set, so older journals resume."""
+    if not is_dataclass(value):
+        return repr(value)
+    given = [(each, getattr(value, each.name)) for each in fields(value)]
+    shown = [f"{f.name}={v!r}" for f, v in given if not (f.kw_only and v == f.default)]
+    return f"{type(value).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
 class DeviceOptions:
     device: str | int = "auto"
     kernel: str | Path = "auto"  # a path is a user's shader for `diagonal`
@@ -81,6 +103,12 @@ class DeviceOptions:
     @property
     def needs_opengl(self) -> bool:
         return self.device not in ("auto", "cpu") or self.kernel != "auto"
+
+    def on_worker(self, own: "DeviceOptions") -> "DeviceOptions":
+        """A pool's worker keeps its `own` choice of device, and of how much of it to lend."""
+        return replace(
+            self, device=own.device, frame_budget=own.frame_budget, gpu_memory=own.gpu_memory
+        )
 
     def budget_ms(self, has_display: bool) -> float:
         if self.frame_budget is not None:
@@ -137,6 +165,10 @@ def split_device(text: str | int) -> tuple[str | int, bool]:
 
 def parse_device(text: str | int) -> str | int:
     return int(text) if isinstance(text, str) and text.isdecimal() else text
+
+
+def bytes_of(size: int | str | None, name: str = "gpu-memory") -> int | None:
+    return parse_memory(size, name) if isinstance(size, str) else size
 
 
 def parse_memory(text: str, name: str = "gpu-memory") -> int:

@@ -1,6 +1,7 @@
 """Waiting for other threads, and letting them run a little ahead."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, wait
@@ -25,6 +26,21 @@ def result_of(future: "Future[Result]") -> Result:
     while not wait([future], _POLL_SECONDS).done:
         pass
     return future.result()
+
+
+def in_background(function: Callable[[], Result]) -> "Future[Result]":
+    """On a thread of its own. Unlike an executor's, that does not keep Python from exiting."""
+    future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:  # noqa: BLE001 - whoever waits for the future raises it
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="glsw", daemon=True).start()
+    return future
 
 
 def ahead(

@@ -1,15 +1,19 @@
-"""Hits and reports from sequences alone, with no search engine."""
+"""Small searches whose statistics are made up, and their reports."""
 
 import io
+from dataclasses import replace
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
-from glsw.host.alignment.gotoh import best_scores
+import glsw
 from glsw.host.alphabets import reverse_complement
-from glsw.host.hits import Hit, QueryResult
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
-from glsw.reports import ReportContext, parse_format
+from glsw.options import HitLimits
+from glsw.reports import parse_format
+from glsw.search.rank import HitTable
 
 # Each of these pairs has only one best alignment, so BLAST+ 2.12 reports the same one.
 PROTEIN_QUERY = (
@@ -34,52 +38,26 @@ def other_strand(sequence):
     return reverse_complement(np.frombuffer(sequence.encode(), np.uint8)).tobytes().decode()
 
 
+class Result(NamedTuple):
+    table: HitTable
+    hits: list
+
+
 def search(queries, subjects, scoring, min_score=30, statistics=(None, None), mask=False):
-    """Every subject that reaches `min_score`, in database order, and the report's context."""
+    """For each query, every subject that reaches `min_score`; and the database."""
     queries, database = SequenceSet.of(queries, "query.fa"), SequenceSet.of(subjects, "db.fa")
+    options = {"device": "cpu", "mask": "lowercase" if mask else "none"}
     results = []
-    for query in range(len(queries)):
-        hits = [
-            _better_strand(queries, query, database, subject, scoring, statistics, mask)
-            for subject in range(len(database))
-        ]
-        results.append(
-            QueryResult(
-                queries.id(query),
-                queries.title(query),
-                queries.residues(query),
-                [hit for hit in hits if hit.score >= min_score],
-                np.array([hit.score for hit in hits]),
-            )
-        )
-    return results, ReportContext(database, scoring)
-
-
-def _better_strand(queries, query, database, subject, scoring, statistics, mask):
-    codes = scoring.alphabet.codes(mask_lowercase=mask)
-    strands = {"+": codes[queries.residues(query)]}
-    if scoring.alphabet.name == "dna":
-        strands["-"] = codes[reverse_complement(queries.residues(query))]
-    costs = scoring.table, scoring.gap_first, scoring.gap_extend
-    subject_codes = codes[database.residues(subject)][None]
-    scores = {strand: best_scores(strands[strand], subject_codes, *costs)[0] for strand in strands}
-    strand = max(scores, key=scores.get)
-    return Hit(
-        query_id=queries.id(query),
-        query_title=queries.title(query),
-        subject_id=database.id(subject),
-        subject_title=database.title(subject),
-        subject_index=subject,
-        score=scores[strand],
-        bit_score=statistics[0],
-        evalue=statistics[1],
-        strand=strand,
-        query_letters=queries.residues(query),
-        subject_letters=database.residues(subject),
-        query_codes=strands[strand],
-        subject_code_table=codes,
-        scoring=scoring,
-    )
+    with (
+        patch("glsw.search.prepare._MOST_ROWS", 1),
+        glsw.Searcher(database, scoring, **options) as searcher,
+    ):
+        limits = HitLimits(0, False, np.inf, min_score)
+        for table in searcher._tables(searcher._search(queries, limits, np.inf, len(queries))):
+            bits, evalues = ([value] * len(table) for value in statistics)
+            table = replace(table, bit_scores=bits, evalues=evalues)  # noqa: PLW2901
+            results.append(Result(table, table.hits()))
+    return results, results[0].table.database
 
 
 def protein_search():
@@ -95,5 +73,5 @@ def dna_search():
 
 def report(spec, results, context):
     stream = io.StringIO()
-    parse_format(spec).write(results, stream, context)
+    parse_format(spec).write([result.table for result in results], stream, context)
     return stream.getvalue()

@@ -12,7 +12,7 @@ import pytest
 import glsw
 from glsw import api
 from glsw.cli.main import main
-from glsw.search import Stats
+from glsw.search.scan import Stats
 
 ROOT = Path(__file__).parents[1]
 

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from glsw.benchmark.settings import Settings
 from glsw.errors import OptionError
+from glsw.host.alphabets import DNA, Alphabet
+from glsw.host.sequences import Bytes, SequenceSet
 
 _LENGTH_STEPS = (8, 4, 2, 1)
 _COUNT_STEPS = 4
 _DEFAULT_COUNTS = tuple(2048 >> halvings for halvings in range(12))  # the thesis's batch, and less
 _MOST_SCENARIOS = 1_000_000
+_QUERY_SEED, _SUBJECT_SEED = range(2)
 
 
 class Scenario(NamedTuple):
@@ -89,3 +94,28 @@ def _is_wanted(settings: Settings, query: int, subject: int) -> bool:
     # The thesis prints this with ">", which would run everything except the stripe.
     position, width = settings.stripe
     return abs(position - (query + subject)) <= width / 2
+
+
+class Workloads:
+    """Made-up sequences. A scenario's are the same on every run and for every kernel."""
+
+    def __init__(self, alphabet: Alphabet, random: bool) -> None:
+        self._alphabet, self._random = alphabet, random
+        plain = alphabet.letters[: 4 if alphabet == DNA else 20]
+        self._letters = np.frombuffer(plain.encode(), np.uint8)
+
+    def query(self, length: int) -> Bytes:
+        """As codes."""
+        return self._alphabet.encode(self._table(_QUERY_SEED, 1, length)[0])
+
+    def subjects(self, count: int, length: int) -> SequenceSet:
+        letters = self._table(_SUBJECT_SEED, count, length).ravel()
+        return SequenceSet.unnamed(letters, length * np.arange(count + 1))
+
+    def _table(self, seed: int, count: int, length: int) -> Bytes:
+        size = len(self._letters)
+        if self._random:
+            rng = np.random.default_rng((seed, length))
+            return self._letters[rng.integers(size, size=(count, length), dtype=np.uint8)]
+        rotations = self._letters[np.add.outer(np.arange(size), np.arange(length)) % size]
+        return np.resize(rotations, (count, length))

@@ -91,7 +91,20 @@ class Device:
 
     @cached_property
     def _clearer(self) -> "moderngl.ComputeShader":
-        return self.context.compute_shader(shader_source("clear.comp", {}))
+        program: moderngl.ComputeShader = self.compile(
+            "clear.comp", self.context.compute_shader, shader_source("clear.comp", {})
+        )
+        return program
+
+    def compile(self, name: str, build: Callable[..., Any], *sources: str) -> Any:
+        import moderngl
+
+        try:
+            return build(*sources)
+        except moderngl.Error as error:
+            log = [line.strip() for line in str(error).splitlines() if line.strip()]
+            cause = next((line for line in log if "error" in line.lower()), log[-1])
+            raise ShaderError(f"{name} does not compile on {self.name}: {cause}") from error
 
     def finish(self) -> None:
         """Wait for all submitted work. A fence frees the GIL; moderngl's `finish` does not."""

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from glsw.buffers.device import MAX_GROUPS_PER_DISPATCH
 from glsw.buffers.memory import Arena
 from glsw.buffers.sources import Defines, shader_source
-from glsw.errors import ShaderError
 
 if TYPE_CHECKING:
     import moderngl
@@ -59,15 +58,6 @@ class ComputeProgram(_Program):
 
 
 def _compiled(arena: Arena, file: str | Path, build: Any, *sources: str) -> Any:
-    import moderngl
-
-    try:
-        program = build(*sources)
-    except moderngl.Error as error:
-        log = [line.strip() for line in str(error).splitlines() if line.strip()]
-        cause = next((line for line in log if "error" in line.lower()), log[-1])
-        raise ShaderError(
-            f"{Path(file).name} does not compile on {arena.device.name}: {cause}"
-        ) from error
+    program = arena.device.compile(Path(file).name, build, *sources)
     arena.callback(program.release)
     return program

@@ -3,13 +3,12 @@
 import argparse
 import json
 import logging
-from collections.abc import Generator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import cache
 from typing import TYPE_CHECKING
 
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
-from glsw.cli.console import Progress
 from glsw.errors import OptionError
 from glsw.options import (
     DEFAULT_BATCH_SIZE,
@@ -17,19 +16,13 @@ from glsw.options import (
     KERNELS,
     MASKS,
     STRANDS,
-    DeviceOptions,
     HitLimits,
-    PoolOptions,
-    QueryOptions,
-    parse_memory,
-    split_device,
 )
 
 if TYPE_CHECKING:
-    from glsw.host.hits import QueryResult
     from glsw.host.scoring import Scoring
     from glsw.host.sequences import SequenceSet
-    from glsw.search import Stats
+    from glsw.search.scan import Stats
 
 _log = logging.getLogger("glsw")
 
@@ -98,16 +91,15 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from glsw.api import Deferred, Searcher, keywords_for
     from glsw.host.io.output import refuse_overwriting, text_output
     from glsw.host.io.reading import read_sequences
-    from glsw.pool.venue import Venue
-    from glsw.reports import ReportContext, parse_format, plot
-    from glsw.search import Request
+    from glsw.reports import parse_format, plot
 
-    limits = HitLimits(arguments.top, arguments.ties, arguments.evalue, arguments.min_score)
-    query_options = QueryOptions(arguments.strand, arguments.mask)
-    device_options, pool_options = _device_options(arguments)
-    report = parse_format(arguments.outfmt)
+    given = vars(arguments) | {"progress": not arguments.quiet}
+    # Before a large file is read.
+    HitLimits(**keywords_for(HitLimits, given))
+    parse_format(arguments.outfmt)
     if arguments.plot:
         plot.check_plot(arguments.plot)
     if arguments.query == arguments.database == "-":
@@ -116,56 +108,20 @@ def run(arguments: argparse.Namespace) -> None:
         (arguments.query, arguments.database, arguments.matrix),
         (arguments.output, arguments.stats, arguments.plot),
     )
-    plot_count = plot.MOST_PLOTTED_QUERIES if arguments.plot else 0
-    request = Request(limits, report.needs_alignments, plot_count)
+
+    queries = cache(lambda: read_sequences(arguments.query))
+
+    def read() -> tuple["SequenceSet", "Scoring"]:
+        both = queries(), read_sequences(arguments.database)
+        return both[1], _scoring(arguments, *both)
 
     with ExitStack() as stack:
-        venue = stack.enter_context(closing(Venue(device_options, pool_options)))
-        stream = stack.enter_context(text_output(arguments.output, keep_partial=True))
         stats_stream = arguments.stats and stack.enter_context(text_output(arguments.stats))
-        queries, database = read_sequences(arguments.query), read_sequences(arguments.database)
-        scoring = _scoring(arguments, queries, database)
-        report.check(scoring)
-        search = venue.search(database, scoring, query_options)
-        stack.callback(search.close)
-        plotted: list[QueryResult] = []
-
-        def results(progress: Progress) -> Generator["QueryResult", None, None]:
-            search.on_progress = progress.show
-            for result in search.results(queries, request):
-                if len(plotted) < plot_count:
-                    plotted.append(result)
-                with progress.hidden():
-                    yield result
-
-        with Progress(search.cells(queries)) as progress, closing(results(progress)) as found:
-            report.write(found, stream, ReportContext(database, scoring))
+        searcher = stack.enter_context(Searcher(Deferred(read), **keywords_for(Searcher, given)))
+        searcher.write(queries(), **keywords_for(searcher.write, given))
         if stats_stream:
-            print(json.dumps(asdict(search.stats)), file=stats_stream)
-    if plotted:
-        plot.plot_results(plotted, arguments.plot)
-        if len(queries) > plot_count:
-            _log.warning("%s shows only the first %d queries", arguments.plot, plot_count)
-    _log.info("%s", _summary(search.stats))
-
-
-def _device_options(arguments: argparse.Namespace) -> tuple[DeviceOptions, PoolOptions]:
-    device, all_devices = split_device(arguments.device)
-    memory = None if arguments.gpu_memory is None else parse_memory(arguments.gpu_memory)
-    options = DeviceOptions(
-        device,
-        arguments.kernel,
-        arguments.frame_budget,
-        memory,
-        arguments.batch_size,
-        arguments.render_to_texture,
-    )
-    least = arguments.min_video_memory
-    least = None if least is None else parse_memory(least, "min-video-memory")
-    pool = PoolOptions(
-        arguments.pool, all_devices, arguments.min_opengl, least, arguments.pool_wait
-    )
-    return options, pool
+            print(json.dumps(asdict(searcher.stats)), file=stats_stream)
+    _log.info("%s", _summary(searcher.stats))
 
 
 def _scoring(

@@ -31,7 +31,7 @@ def run(_: argparse.Namespace) -> None:
 
 
 def _facts(device: "Device") -> dict[str, str]:
-    from glsw.kernels.selection import kernel_names
+    from glsw.kernels.engine import kernel_names
 
     facts = {
         "kind": "software, on the CPU" if device.is_software else "GPU",

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
-from glsw.cli.console import Progress
 from glsw.errors import OptionError
+from glsw.host.io.progress import Progress
 from glsw.mapping.options import MOST_MISMATCHES, MapOptions
 from glsw.options import DeviceOptions
 

@@ -19,11 +19,11 @@ from glsw.options import (
     parse_memory,
     require_positive,
 )
-from glsw.pool.extra import require_extra
+from glsw.pool import require_extra
 
 if TYPE_CHECKING:
     from glsw.pool.folder import PoolFolder
-    from glsw.pool.messages import Card
+    from glsw.pool.messages import WorkerInfo
     from glsw.pool.worker.idle import IdleRules
 
 _log = logging.getLogger("glsw")
@@ -99,7 +99,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     pool = _open(arguments)
     import asyncio
 
-    from glsw.pool.nodes import quiet_dask, serve
+    from glsw.pool import quiet_dask
+    from glsw.pool.scheduler import serve
 
     with quiet_dask():
         asyncio.run(serve(pool, arguments.listen))
@@ -118,12 +119,13 @@ def _work(arguments: argparse.Namespace) -> None:
     rules = _rules(arguments)
     import asyncio
 
-    from glsw.pool.child import Settings
-    from glsw.pool.lender import Lender
-    from glsw.pool.lending import worker_name
-    from glsw.pool.nodes import quiet_dask, work
-    from glsw.pool.shards import ShardCache, cache_folder
+    from glsw.host.io.cache import cache_folder
+    from glsw.pool import quiet_dask
+    from glsw.pool.shards import ShardCache
+    from glsw.pool.worker.child import Settings
     from glsw.pool.worker.idle import IdleMonitor
+    from glsw.pool.worker.lender import Lender
+    from glsw.pool.worker.plugin import work, worker_name
 
     shards = ShardCache(cache_folder("shards"), cache_bytes)
     name = arguments.name or worker_name()
@@ -144,14 +146,14 @@ def _rules(arguments: argparse.Namespace) -> "IdleRules | None":
 
 def _status(arguments: argparse.Namespace) -> None:
     pool = _open(arguments)
-    from glsw.pool.link import Link
+    from glsw.pool.client.link import Link
 
     with closing(Link(pool)) as link:
         survey = link.survey()
-    cards = sorted(survey.workers, key=lambda card: (-card.idle_seconds, card.name))
+    infos = sorted(survey.workers, key=lambda info: (-info.idle_seconds, info.name))
     print(f"Pool at {pool.address}")
     header = ("Worker", "Device", "OpenGL", "Video MB", "Tasks", "State")
-    _print_table(header, [_worker_row(card) for card in cards], "No workers.")
+    _print_table(header, [_worker_row(info) for info in infos], "No workers.")
     jobs = [
         (job["label"], job["owner"], f"{survey.time - job['ticket']:,.0f} s", f"{job['done']:.0%}",
          job["trouble"] or ("queued" if place else "running"))
@@ -160,19 +162,19 @@ def _status(arguments: argparse.Namespace) -> None:
     _print_table(("Job", "From", "Age", "Done", "State"), jobs, "No jobs.")
 
 
-def _worker_row(card: "Card") -> tuple[str, ...]:
-    from glsw.pool.messages import LENT, Needs, opengl_name
+def _worker_row(info: "WorkerInfo") -> tuple[str, ...]:
+    from glsw.pool.messages import LENT, Requirements, opengl_name
 
-    if objection := Needs().objection(card):
+    if objection := Requirements().objection(info):
         state = f"gets no work; {objection}"
-    elif card.state == LENT:
-        is_always = math.isinf(card.idle_seconds)
-        state = "always lent" if is_always else f"idle for {card.idle_seconds:,.0f} s"
+    elif info.state == LENT:
+        is_always = math.isinf(info.idle_seconds)
+        state = "always lent" if is_always else f"idle for {info.idle_seconds:,.0f} s"
     else:
-        state = f"{card.state}: {card.reason}" if card.reason else card.state
-    opengl = opengl_name(card.opengl) if card.opengl else "-"
-    memory = f"{card.video_mb:,}" if card.video_mb else "-"
-    return card.name, card.device or "-", opengl, memory, f"{card.tasks_done:,}", state
+        state = f"{info.state}: {info.reason}" if info.reason else info.state
+    opengl = opengl_name(info.opengl) if info.opengl else "-"
+    memory = f"{info.video_mb:,}" if info.video_mb else "-"
+    return info.name, info.device or "-", opengl, memory, f"{info.tasks_done:,}", state
 
 
 def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:

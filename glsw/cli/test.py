@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from glsw.benchmark.settings import WORDS, Settings
-from glsw.benchmark.words import described
+from glsw.benchmark.settings import ARGUMENTS, Settings, described
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
-from glsw.cli.console import Progress
+from glsw.host.io.progress import Progress
 from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
@@ -31,13 +30,17 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "test",
         help=summary,
-        description=f"{summary}\n\narguments:\n{described(WORDS)}",
+        description=f"{summary}\n\narguments:\n{described(ARGUMENTS)}",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.set_defaults(run=run)
     parser.foreign_options = {
-        **{n: f"Write {n}{w.value and '='}{w.value}, with no dash" for w in WORDS for n in w.names},
+        **{
+            n: f"Write {n}{w.value and '='}{w.value}, with no dash"
+            for w in ARGUMENTS
+            for n in w.names
+        },
         **dict.fromkeys(("o", "output"), "Write r=FILE"),
         "kernel": "Write fp=NAME",
         "matrix": "Write blosum=NAME",
@@ -81,32 +84,28 @@ def run(arguments: argparse.Namespace) -> None:
 def _measure(
     settings: Settings, scoring: "Scoring", options: DeviceOptions
 ) -> tuple["Grid", list["Series"]]:
-    from glsw.benchmark.checks import Checker
-    from glsw.benchmark.contenders import open_contenders
-    from glsw.benchmark.grid import plan_grid
+    from glsw.benchmark.grid import Workloads, plan_grid
+    from glsw.benchmark.kernels import open_kernels
     from glsw.benchmark.measuring import Series, measure
-    from glsw.benchmark.workloads import Workloads
-    from glsw.kernels.protocol import Costs
+    from glsw.host.scoring.profiles import Costs
     from glsw.reports.figures import counted
 
     workloads, costs = Workloads(scoring.alphabet, settings.random), Costs.of(scoring)
-    with open_contenders(
+    with open_kernels(
         settings.kernels, costs, options, settings.render_to_texture
-    ) as contenders:
+    ) as timed_kernels:
         runs = settings.iterations + 1
-        grid = plan_grid(settings, min(each.affordable_cells for each in contenders) / runs)
-        for contender in contenders:
-            Checker(contender).check_trial(workloads)
+        grid = plan_grid(settings, min(each.affordable_cells for each in timed_kernels) / runs)
         results = []
-        for contender in contenders:
-            series = Series(contender.name, contender.engine.device_name, [])
+        for timed in timed_kernels:
+            series = Series(timed.name, timed.engine.device_name, [])
             size = f"{counted(len(grid), 'scenario')}, n up to {grid.counts[-1]:,}"
             _log.info(
                 "%s on %s: %s, %s cells", series.kernel, series.device, size, f"{grid.cells:,}"
             )
             with Progress(grid.cells) as progress:
                 done = 0
-                for measurement in measure(contender, grid, workloads, settings.iterations):
+                for measurement in measure(timed, grid, workloads, settings.iterations):
                     series.measurements.append(measurement)
                     done += measurement.scenario.cells
                     progress.show(done)

@@ -3,25 +3,23 @@
 import argparse
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from glsw.benchmark.words import Word, described, kernel_or_shader, read_words
-from glsw.cli import compare
+from glsw.benchmark.settings import Argument, described, kernel_or_shader, read_arguments
 from glsw.cli.arguments import Commands, Parser
 from glsw.errors import OptionError
-from glsw.options import KERNELS, DeviceOptions
+from glsw.options import KERNELS
 
 EPILOG = "The thesis's spellings work too: glsw -t ref=255 comp=255, glsw -c f1=QUERY f2=DB."
 
 _QUERY, _DATABASE = "testRefSeq.txt", "testCompSeq.txt"
-_COMPARE_WORDS = (
-    Word(("f1", "file1"), "FILE", f"the queries ({_QUERY})"),
-    Word(("f2", "file2"), "FILE", f"the database ({_DATABASE})"),
-    Word(("fp",), "NAME|FILE", f"{', '.join(KERNELS)}, cpu, or a shader file"),
-    Word(("blosum",), "NAME|FILE", "substitution matrix (BLOSUM62)"),
-    Word(("rtt",), "", "render straight to a texture (the default)"),
-    Word(("nortt",), "", "render to one framebuffer, and copy each pass"),
-    Word(("defaults",), "", "changes nothing: defaults always apply"),
+_COMPARE_ARGUMENTS = (
+    Argument(("f1", "file1"), "FILE", f"the queries ({_QUERY})"),
+    Argument(("f2", "file2"), "FILE", f"the database ({_DATABASE})"),
+    Argument(("fp",), "NAME|FILE", f"{', '.join(KERNELS)}, cpu, or a shader file"),
+    Argument(("blosum",), "NAME|FILE", "substitution matrix (BLOSUM62)"),
+    Argument(("rtt",), "", "render straight to a texture (the default)"),
+    Argument(("nortt",), "", "render to one framebuffer, and copy each pass"),
+    Argument(("defaults",), "", "changes nothing: defaults always apply"),
 )
 
 
@@ -50,10 +48,10 @@ def _split(parser: Parser, argv: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _parse_compare(parser: Parser, words: list[str], options: list[str]) -> argparse.Namespace:
     if {"-h", "--help"} & set(options):
-        print(f"usage: glsw -c [ARGUMENT ...]\n\n{described(_COMPARE_WORDS)}\n")
+        print(f"usage: glsw -c [ARGUMENT ...]\n\n{described(_COMPARE_ARGUMENTS)}\n")
         print("The options of `glsw compare --help` can be added.")
         parser.exit()
-    given = read_words(words, _COMPARE_WORDS, "glsw -c")
+    given = read_arguments(words, _COMPARE_ARGUMENTS, "glsw -c")
     for name, default in (("f1", _QUERY), ("f2", _DATABASE)):
         if name not in given and not os.path.exists(default):
             raise OptionError(f"{name} is not given, and there is no {default}. Add {name}=FILE.")
@@ -69,24 +67,4 @@ def _parse_compare(parser: Parser, words: list[str], options: list[str]) -> argp
             raise OptionError("nortt needs a kernel that draws. Give fp=diagonal or fp=tiled.")
         arguments.kernel = "tiled" if arguments.kernel == "auto" else arguments.kernel
         arguments.render_to_texture = False
-    arguments.run = _compare
     return arguments
-
-
-def _compare(arguments: argparse.Namespace) -> None:
-    if isinstance(arguments.kernel, Path):
-        _try_shader(arguments.kernel, DeviceOptions(arguments.device))
-    compare.run(arguments)
-
-
-def _try_shader(shader: Path, options: DeviceOptions) -> None:
-    """A search checks no scores, so a user's shader must first pass the benchmark's trial."""
-    from glsw.benchmark.checks import Checker
-    from glsw.benchmark.contenders import open_contenders
-    from glsw.benchmark.workloads import Workloads
-    from glsw.host.scoring import Scoring
-    from glsw.kernels.protocol import Costs
-
-    scoring = Scoring()
-    with open_contenders([shader], Costs.of(scoring), options, True) as (contender,):
-        Checker(contender).check_trial(Workloads(scoring.alphabet, random=True))

@@ -67,9 +67,13 @@ _FEWEST_TELLING_BASES = 7
 _FEWEST_TELLING_REPETITIVE_LETTERS = 50
 
 
+def complement(letters: Bytes) -> Bytes:
+    """Of ASCII letters, in the case that they were written in."""
+    return _COMPLEMENTS.take(letters)
+
+
 def reverse_complement(letters: Bytes) -> Bytes:
-    """The other strand of ASCII letters, in the case that they were written in."""
-    return _COMPLEMENTS[letters[::-1]]
+    return complement(letters[::-1])
 
 
 def guess_alphabet(sequences: SequenceSet) -> Alphabet:

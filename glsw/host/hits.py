@@ -1,40 +1,26 @@
-"""What a search returns."""
+"""What a search returns to Python.
 
-from dataclasses import dataclass, field
+Users' pickles name this module, `paths`, `scoring` and `alphabets`, with their classes' attributes.
+So these stay where they are.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from glsw.host.alignment.layout import Layouts, positive_columns, spelled
 from glsw.host.alignment.traceback import trace
-from glsw.host.alphabets import DNA, Alphabet, reverse_complement
 from glsw.host.io.text import printable
-from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR, Path
+from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
 from glsw.host.scoring import Scoring
-from glsw.host.sequences import Bytes, offsets_of
+from glsw.host.sequences import Bytes, Views, offsets_of
 
 if TYPE_CHECKING:
     from Bio.Align import Alignment
 
 Strand = Literal["+", "-"]
-
-GAP = ord("-")
-_SPELLINGS = {
-    "protein": bytes(range(256)).upper(),
-    "dna": np.frombuffer(DNA.letters.encode(), np.uint8)[DNA.codes()].tobytes(),
-}
-_GAP_STARTS = [
-    bytes([before, gap])
-    for gap in (GAP_IN_QUERY, GAP_IN_SUBJECT)
-    for before in (PAIR, GAP_IN_QUERY, GAP_IN_SUBJECT)
-    if before != gap
-]
-
-
-def spelled(letters: Bytes, alphabet: Alphabet) -> bytes:
-    """Letters as alignments show them: in upper case, and for DNA with T for U and N for X."""
-    return letters.tobytes().translate(_SPELLINGS[alphabet.name])
 
 
 class _Layout(NamedTuple):
@@ -49,6 +35,13 @@ class _Layout(NamedTuple):
     identities: int
     gaps: int
     gap_opens: int
+
+
+def _layouts(columns: Layouts) -> list[_Layout]:
+    ranges = (each.tolist() for each in (*columns.query_range, *columns.subject_range))
+    rows = (map(str.encode, columns.texts(r)) for r in (columns.query_rows, columns.subject_rows))
+    counts = (each.tolist() for each in (columns.identities, columns.gaps, columns.gap_opens))
+    return list(map(_Layout, *ranges, *rows, *counts))
 
 
 @dataclass(init=False, repr=False, unsafe_hash=True)
@@ -171,7 +164,8 @@ class Hit:
     def positives(self) -> int:
         """Identities, and for proteins also the other pairs that score above zero."""
         rows = self._layout.query_row, self._layout.subject_row
-        return int(np.count_nonzero(positive_columns(*rows, self._scoring)))
+        query, subject = (np.frombuffer(row, np.uint8) for row in rows)
+        return int(np.count_nonzero(positive_columns(query, subject, self._scoring)))
 
     @property
     def mismatches(self) -> int:
@@ -221,7 +215,7 @@ class Hit:
             in_query = self.query_length - in_query
         records = [
             SeqRecord(
-                Seq(spelled(letters, self._scoring.alphabet)),
+                Seq(spelled(letters, self._scoring.alphabet).tobytes()),
                 id=printable(name),
                 description=printable(title),
             )
@@ -246,59 +240,13 @@ class Hit:
 
     @cached_property
     def _layout(self) -> _Layout:
-        path, alphabet = self._path, self._scoring.alphabet
-        moves = path.moves.tobytes()
-        query_gaps, subject_gaps = moves.count(GAP_IN_QUERY), moves.count(GAP_IN_SUBJECT)
-        start, stop = int(path.query_start), int(path.query_start) + len(moves) - query_gaps
-        first = int(path.subject_start) + 1
-        last = first + len(moves) - subject_gaps - 1
-        subject, columns = self._subject_letters[first - 1 : last], path.moves
-        if self.strand == "-":
-            start, stop = self.query_length - stop, self.query_length - start
-            first, last = last, first
-            subject, columns = reverse_complement(subject), columns[::-1]
-        query = self._query_letters[start:stop]
-        query_row = _with_gaps(spelled(query, alphabet), columns, GAP_IN_QUERY)
-        subject_row = _with_gaps(spelled(subject, alphabet), columns, GAP_IN_SUBJECT)
-        is_same = np.frombuffer(query_row, np.uint8) == np.frombuffer(subject_row, np.uint8)
-        return _Layout(
-            query_start=start + 1,
-            query_end=stop,
-            subject_start=first,
-            subject_end=last,
-            query_row=query_row,
-            subject_row=subject_row,
-            identities=int(np.count_nonzero(is_same)),
-            gaps=query_gaps + subject_gaps,
-            gap_opens=sum(map(moves.count, _GAP_STARTS)),
-        )
+        zero = np.zeros(1, np.int64)
+        view = Views.strands(zero, zero + self.query_length, np.array([self.strand == "-"]))
+        sides = self._query_letters, zero, self._subject_letters, zero
+        return _layouts(Layouts(self._scoring, Paths.of([self._path]), view, *sides))[0]
 
 
-@dataclass(frozen=True, eq=False)
-class QueryResult:
-    """One query's hits, best first."""
-
-    query_id: str
-    query_title: str
-    query_letters: Bytes = field(repr=False)  # ASCII, as given
-    hits: list[Hit]
-    all_scores: NDArray[np.integer[Any]] | None = field(default=None, repr=False)  # by subject
-
-
-def positive_columns(query_row: bytes, subject_row: bytes, scoring: Scoring) -> NDArray[np.bool_]:
-    """Which columns of an alignment count as positives."""
-    query, subject = np.frombuffer(query_row, np.uint8), np.frombuffer(subject_row, np.uint8)
-    is_positive: NDArray[np.bool_] = query == subject
-    if scoring.alphabet != DNA:
-        codes = scoring.alphabet.codes()
-        is_pair = (query != GAP) & (subject != GAP)
-        is_positive |= is_pair & (scoring.table[codes[query], codes[subject]] > 0)
-    return is_positive
-
-
-def _with_gaps(letters: bytes, moves: Bytes, gap: int) -> bytes:
-    if len(letters) == len(moves):
-        return letters
-    row = np.full(len(moves), GAP, np.uint8)
-    row[moves != gap] = np.frombuffer(letters, np.uint8)
-    return row.tobytes()
+def attach_alignments(hits: list[Hit], columns: Layouts) -> None:
+    """Spare each hit from working out its own."""
+    for number, (hit, layout) in enumerate(zip(hits, _layouts(columns), strict=True)):
+        vars(hit).update(_known_path=columns.paths[number], _layout=layout)

@@ -7,9 +7,12 @@ Of co-optimal alignments, every engine reports the same one:
 - Inside a gap, it prefers having opened the gap to having extended it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from glsw.host.sequences import Bytes
+import numpy as np
+
+from glsw.host.sequences import Bytes, Indices, offsets_of, spans
 
 PAIR = 1
 GAP_IN_QUERY = 2  # takes a subject letter only
@@ -21,3 +24,48 @@ class Path:
     query_start: int  # counted from 0
     subject_start: int
     moves: Bytes  # one for each column of the alignment
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Many paths, as columns. One with no moves is yet to be traced."""
+
+    query_starts: Indices
+    subject_starts: Indices
+    moves: Bytes  # end to end
+    offsets: Indices
+
+    @classmethod
+    def of(cls, paths: Sequence[Path]) -> "Paths":
+        return cls(
+            np.array([path.query_start for path in paths], np.int64),
+            np.array([path.subject_start for path in paths], np.int64),
+            np.concatenate([np.zeros(0, np.uint8), *(path.moves for path in paths)]),
+            offsets_of(len(path.moves) for path in paths),
+        )
+
+    @classmethod
+    def placed(cls, count: int, parts: Sequence[tuple[Indices, "Paths"]]) -> "Paths":
+        """`count` paths, from parts that each come with their places."""
+        query_starts, subject_starts, sources, lengths = np.zeros((4, count), np.int64)
+        moves, done = [np.zeros(0, np.uint8)], 0
+        for places, part in parts:
+            query_starts[places], subject_starts[places] = part.query_starts, part.subject_starts
+            sources[places], lengths[places] = done + part.offsets[:-1], np.diff(part.offsets)
+            moves.append(part.moves)
+            done += len(part.moves)
+        offsets, joined = offsets_of(lengths), np.concatenate(moves)
+        if done != offsets[-1] or not np.array_equal(sources, offsets[:-1]):
+            joined = joined[spans(sources, lengths)]
+        return cls(query_starts, subject_starts, joined, offsets)
+
+    def __len__(self) -> int:
+        return len(self.query_starts)
+
+    def __getitem__(self, number: int) -> Path:
+        moves = self.moves[self.offsets[number] : self.offsets[number + 1]]
+        return Path(int(self.query_starts[number]), int(self.subject_starts[number]), moves.copy())
+
+    @property
+    def untraced(self) -> Indices:
+        return np.flatnonzero(np.diff(self.offsets) == 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,39 @@ def offsets_of(lengths: Iterable[int] | Indices) -> Indices:
     if not isinstance(lengths, np.ndarray):
         lengths = np.fromiter(lengths, np.int64)
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def spans(starts: Indices, counts: Indices, backwards: NDArray[np.bool_] | None = None) -> Indices:
+    """counts[i] consecutive numbers from each starts[i], end to end."""
+    offsets = offsets_of(counts)
+    if backwards is None or not backwards.any():
+        return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+    # Counting down from n is counting up from -n, but for the sign.
+    return np.abs(spans(np.where(backwards, -starts, starts), counts))
+
+
+class Views(NamedTuple):
+    """How searched letters map back to their records: letter i is at origin + i * step."""
+
+    records: Indices
+    origins: Indices
+    steps: Indices  # negative on the minus strand
+
+    @classmethod
+    def strands(cls, records: Indices, lengths: Indices, is_minus: NDArray[np.bool_]) -> "Views":
+        return cls(records, np.where(is_minus, lengths - 1, 0), np.where(is_minus, -1, 1))
+
+    @property
+    def is_minus(self) -> NDArray[np.bool_]:
+        return self.steps < 0
+
+    def take(self, rows: Indices) -> "Views":
+        return Views(*(column[rows] for column in self))
+
+    def locate(self, positions: Indices) -> Indices:
+        return self.origins + positions * self.steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +73,10 @@ class SequenceSet:
             offsets_of(len(header) for header, _ in pairs),
             source,
         )
+
+    @classmethod
+    def unnamed(cls, letters: Bytes, offsets: Indices) -> "SequenceSet":
+        return cls(letters, offsets, np.zeros(0, np.uint8), np.zeros_like(offsets), "sequences")
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,104 +1,109 @@
 """Alignments on the device: find each pair's end, note directions up to it, and walk back."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
-from glsw.host.paths import Path
+from glsw.host.alignment.gotoh import best_alignment
+from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
 from glsw.host.scheduling.batches import groups_within
-from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, reach_of, windows
-from glsw.host.scheduling.scheduler import WAIT, Job, Step
-from glsw.host.sequences import Indices, offsets_of
-from glsw.kernels.pairs import Pair, PairKernel, first_best, shapes_of
-from glsw.kernels.protocol import Costs
+from glsw.host.scheduling.parts import windows
+from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
+from glsw.host.scoring.profiles import Costs, Pairs
+from glsw.host.sequences import Indices, offsets_of, spans
+from glsw.kernels.known_answers import known_pairs
+from glsw.kernels.pairs import PairKernel, first_best
+from glsw.kernels.selftest import self_test
 
 _WALK_THREADS = 32
 _WALK_STEPS = 1024
-_LONGEST_UNTRIMMED = 2048  # trimming a shorter side costs the host more than it saves the device
 _WALK_FIELDS = 8
 
 
 class Aligner:
+    """Each shader is compiled, and passes its self-test, when it is first needed."""
+
     def __init__(self, arena: Arena, costs: Costs) -> None:
-        self._arena, self._costs = arena, costs
-        self._ends = PairKernel(arena, costs, directions=False)
-
-    def scores(self, pairs: Sequence[Pair], workspace: int) -> Job[Indices]:
-        return (yield from self._last_cells(pairs, workspace))[:, 0]
-
-    def paths(self, pairs: Sequence[Pair], workspace: int) -> Job[list[Path | None]]:
-        """None for a pair whose directions would not fit; the CPU traces it in linear memory."""
-        ends = yield from self._last_cells(pairs, workspace)
-        corners, regions = [], []
-        for pair, (score, column, row) in zip(pairs, ends.tolist(), strict=True):
-            query, subject = pair[0][: row + 1], pair[1][: column + 1]
-            top, left = self._first_cell((query, subject), score)
-            corners.append((top, left))
-            regions.append((query[top:], subject[left:]))
-        sizes, room = self._filler.sizes(regions), self._filler.room(workspace)
-        fitting = np.flatnonzero(sizes <= room)
-        paths: list[Path | None] = [None] * len(pairs)
-        for group in groups_within(sizes[fitting], room):
-            members = fitting[group].tolist()
-            walked = yield from self._walk([regions[member] for member in members])
-            for member, path in zip(members, walked, strict=True):
-                top, left = corners[member]
-                paths[member] = Path(top + path.query_start, left + path.subject_start, path.moves)
-        return paths
-
-    @cached_property
-    def _filler(self) -> PairKernel:
-        return PairKernel(self._arena, self._costs, directions=True)
-
-    @cached_property
-    def _walker(self) -> ComputeProgram:
-        defines = {"THREADS": _WALK_THREADS, "STEPS": _WALK_STEPS}
-        return ComputeProgram(self._arena, "walk.comp", defines)
-
-    def _last_cells(self, pairs: Sequence[Pair], workspace: int) -> Job[Indices]:
-        """A genome goes in windows, which run side by side."""
-        pieces: list[Pair] = []
-        owners, lefts = [], []
-        for number, (query, subject) in enumerate(pairs):
-            spans = [(0, len(subject))]
-            if len(subject) > LONGEST_WHOLE_SUBJECT:
-                reach = reach_of(query, self._costs.table, self._costs.gap_extend)
-                _, starts, lengths = windows(np.array([len(subject)]), reach)
-                spans = list(zip(starts.tolist(), lengths.tolist(), strict=True))
-            for start, length in spans:
-                pieces.append((query, subject[start : start + length]))
-                owners.append(number)
-                lefts.append(start)
-        cells = yield from self._ends.best_cells(pieces, workspace)
-        cells[:, 1] += lefts
-        return first_best(cells, np.array(owners))
-
-    def _first_cell(self, pair: Pair, score: int) -> tuple[int, int]:
-        """No alignment with this score that ends in the last cell can start before here."""
-        query, subject = pair
-        table, extend = self._costs.table, self._costs.gap_extend
-        if max(len(query), len(subject)) <= _LONGEST_UNTRIMMED:
-            return 0, 0
-        return (
-            max(0, len(query) - reach_of(subject, table.T, extend, score)),
-            max(0, len(subject) - reach_of(query, table, extend, score)),
+        self._arena, self._device = arena, arena.device
+        self._ends = PairKernel(arena, directions=False)
+        known = known_pairs(costs, *self._ends.block)
+        answers = [best_alignment(costs, *known.sides(n)) for n in range(len(known))]
+        self._known = known[np.flatnonzero([score for score, _ in answers])]
+        self._known_paths = Paths.of([path for score, path in answers if score])
+        self_test(
+            "pairs.comp",
+            self._device.name,
+            lambda: unmetered(self._ends.fill(known)),
+            [(score, *_last_cell(path)) for score, path in answers],
         )
 
-    def _walk(self, regions: Sequence[Pair]) -> Job[list[Path]]:
-        device, walker = self._arena.device, self._walker
-        rows, columns = shapes_of(regions)
+    def scores(self, pairs: Pairs, workspace: int) -> Job[Indices]:
+        return (yield from self._last_cells(pairs, workspace))[:, 0]
+
+    def paths(self, pairs: Pairs, workspace: int) -> Job[Paths]:
+        """A pair whose directions would not fit is left to the CPU, which needs less memory."""
+        tracer = self._tracer
+        regions = _regions(pairs, (yield from self._last_cells(pairs, workspace)))
+        sizes, room = tracer.filler.sizes(regions), tracer.filler.room(workspace)
+        fitting = np.flatnonzero(sizes <= room)
+        parts = []
+        for group in groups_within(sizes[fitting], room):
+            members = fitting[group]
+            paths = yield from tracer.paths(regions[members])
+            paths.query_starts[:] += (regions.tops - pairs.tops)[members]
+            paths.subject_starts[:] += (regions.lefts - pairs.lefts)[members]
+            parts.append((members, paths))
+        return Paths.placed(len(pairs), parts)
+
+    @cached_property
+    def _tracer(self) -> "_Tracer":
+        tracer, known = _Tracer(self._arena), self._known
+
+        def run() -> Indices:
+            _, columns, rows = unmetered(self._ends.fill(known)).T
+            regions = replace(known, heights=rows + 1, widths=columns + 1)
+            return _flattened(unmetered(tracer.paths(regions)))
+
+        if len(known):
+            what = "pairs.comp or walk.comp"
+            self_test(what, self._device.name, run, _flattened(self._known_paths))
+        return tracer
+
+    def _last_cells(self, pairs: Pairs, workspace: int) -> Job[Indices]:
+        """A genome goes in windows, which run side by side."""
+        reach = pairs.costs.reach(pairs.heights, pairs.best_possible() - 1)
+        (owners, lefts, _), widths = windows(pairs.widths, reach)
+        pieces = replace(pairs[owners], lefts=pairs.lefts[owners] + lefts, widths=widths)
+        cells = np.zeros((len(pieces), 3), np.int64)
+        for group in groups_within(self._ends.sizes(pieces), self._ends.room(workspace)):
+            cells[group] = yield from self._ends.fill(pieces[group])
+        cells[:, 1] += lefts
+        return first_best(cells, owners)
+
+
+class _Tracer:
+    def __init__(self, arena: Arena) -> None:
+        self._device = arena.device
+        self.filler = PairKernel(arena, directions=True)
+        defines = {"THREADS": _WALK_THREADS, "STEPS": _WALK_STEPS}
+        self._walker = ComputeProgram(arena, "walk.comp", defines)
+
+    def paths(self, regions: Pairs) -> Job[Paths]:
+        """The path that ends in each region's last cell."""
+        device, walker = self._device, self._walker
+        rows, columns = regions.heights, regions.widths
         moves_at = offsets_of((rows + columns) // 4 + 1)
-        directions_at = offsets_of(self._filler.direction_words(rows, columns))
+        directions_at = offsets_of(self.filler.direction_words(regions))
         walks = np.zeros((len(regions), _WALK_FIELDS), np.int32)
         walks[:, :5] = np.transpose(
             [directions_at[:-1], columns, moves_at[:-1], rows - 1, columns - 1]
         )
         with Arena(device) as arena:
             directions = arena.buffer(4 * int(directions_at[-1]))
-            yield from self._filler.fill(regions, directions)
+            yield from self.filler.fill(regions, directions)
             states, moves = arena.upload(walks), arena.zeros(4 * int(moves_at[-1]))
             bind_storage(directions, states, moves)
             walker.set(walkCount=len(regions))
@@ -109,7 +114,27 @@ class Aligner:
             walks = read(device, states, np.int32, walks.size).reshape(walks.shape)
             device.require_finished(int(walks[:, -1].sum()), len(regions))
             backwards = read(device, moves, np.uint8, 4 * int(moves_at[-1]))
-        return [
-            Path(row + 1, column + 1, backwards[4 * at : 4 * at + count][::-1].copy())
-            for _, _, at, row, column, _, count, _ in walks.tolist()
-        ]
+        _, _, _, row, column, _, counts, _ = walks.T.astype(np.int64)
+        places = spans(4 * moves_at[:-1] + counts - 1, counts, np.ones(len(counts), np.bool_))
+        return Paths(row + 1, column + 1, backwards[places], offsets_of(counts))
+
+
+def _regions(pairs: Pairs, ends: Indices) -> Pairs:
+    """Each pair up to its best cell, from where no alignment with that score can have started."""
+    scores, columns, rows = ends.T
+    whole = replace(pairs, heights=rows + 1, widths=columns + 1)
+    spare = whole.best_possible() - scores
+    heights = np.minimum(whole.heights, pairs.costs.reach(whole.widths, spare))
+    widths = np.minimum(whole.widths, pairs.costs.reach(whole.heights, spare))
+    tops, lefts = pairs.tops + whole.heights - heights, pairs.lefts + whole.widths - widths
+    return replace(pairs, tops=tops, heights=heights, lefts=lefts, widths=widths)
+
+
+def _last_cell(path: Path) -> tuple[int, int]:
+    column = path.subject_start + np.count_nonzero(path.moves != GAP_IN_SUBJECT)
+    row = path.query_start + np.count_nonzero(path.moves != GAP_IN_QUERY)
+    return max(int(column) - 1, 0), max(int(row) - 1, 0)
+
+
+def _flattened(paths: Paths) -> Indices:
+    return np.concatenate([paths.query_starts, paths.subject_starts, paths.offsets, paths.moves])

@@ -1,20 +1,26 @@
 """The engine for machines with no GPU: Opal's SIMD Smith-Waterman, on every core."""
 
 import string
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from glsw.host.queries import SCORE_LIMIT
 from glsw.host.scheduling.batches import longest_first
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import WAIT, Job, Step
-from glsw.host.scores import Found, Wanted
-from glsw.host.sequences import Bytes, Indices, offsets_of
-from glsw.kernels.protocol import PADDING, PADDING_SCORE, SCAN, Costs, Resident
+from glsw.host.scoring.profiles import (
+    PADDING,
+    PADDING_SCORE,
+    SCORE_LIMIT,
+    Costs,
+    Profiles,
+)
+from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.host.sequences import Indices, offsets_of
+from glsw.kernels.known_answers import KnownScores
+from glsw.kernels.protocol import SCAN, Resident
 from glsw.threads import core_count
 
 # Opal wants letters, so code n is spelled as the nth capital.
@@ -36,6 +42,7 @@ class CpuKernel:
         matrix = ScoringMatrix(costs.table[:size, :size].tolist(), alphabet=self.letters)
         self.aligner = pyopal.Aligner(matrix, gap_open=costs.gap_first, gap_extend=costs.gap_extend)
         self.spelling = _SPELLING[costs.codes].tobytes()
+        KnownScores(costs, 100).check("the CPU engine", "this processor", self.load, self.ceiling)
 
     def part_letters(self, workspace: int) -> int:
         return min(_MOST_PART_LETTERS, workspace)
@@ -68,16 +75,14 @@ class _ResidentDatabase:
         self._threads.shutdown()
         self._database.clear()
 
-    def score(
-        self, queries: Sequence[Bytes], wanted: Sequence[Wanted], workspace: int
-    ) -> Job[list[Found]]:
+    def score(self, profiles: Profiles, thresholds: Thresholds, workspace: int) -> Job[Scores]:
         found = []
-        for query, want in zip(queries, wanted, strict=True):
-            scores = np.zeros(len(self._order), np.int64)
-            run = partial(self._run, _SPELLING[query].tobytes(), scores)
-            yield Step(SCAN, run, len(self._units) - 1, self._offsets[self._units] * len(query))
-            found.append(Found.among(scores, want))
-        return found
+        for number in range(len(profiles)):
+            rows, scores = profiles[number], np.zeros(len(self._order), np.int64)
+            run = partial(self._run, _SPELLING[rows].tobytes(), scores)
+            yield Step(SCAN, run, len(self._units) - 1, self._offsets[self._units] * len(rows))
+            found.append(Scores.among(scores[None], thresholds.part(number, number + 1)))
+        return Scores.joined([each.shifted(number) for number, each in enumerate(found)])
 
     def _run(self, query: bytes, scores: Indices, start: int, stop: int) -> None:
         """Give each core an equal share of the letters."""

@@ -1,93 +1,155 @@
 """A kernel, the device it runs on, and the scheduler that paces it."""
 
-import logging
-import pathlib
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from glsw.buffers.contexts import has_display
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
-from glsw.errors import DeviceMemoryError, ShaderError
+from glsw.devices import budget_ms
+from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.alignment.gotoh import best_scores
-from glsw.host.paths import Path
+from glsw.host.paths import Paths
 from glsw.host.scheduling.scheduler import Job, Result, Scheduler
+from glsw.host.scoring.profiles import Costs, Pairs
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel
-from glsw.kernels.fragment import FragmentKernel
-from glsw.kernels.pairs import Pair
-from glsw.kernels.protocol import Costs, Kernel
-from glsw.kernels.selection import open_kernel
-from glsw.options import DEFAULT_BATCH_SIZE, DeviceOptions
+from glsw.kernels.diagonal import DiagonalKernel
+from glsw.kernels.protocol import Kernel
+from glsw.kernels.selftest import first_working, warn_of_fallback
+from glsw.kernels.tiled import TiledKernel
+from glsw.kernels.wavefront import WavefrontKernel
+from glsw.kernels.wavefront_shapes import variants_for
+from glsw.options import DeviceOptions
 from glsw.threads import core_count
 
-_log = logging.getLogger("glsw")
-
+MOST_SOFTWARE_CELLS = 10**9  # a few seconds of software OpenGL
 _ASSUMED_MEMORY = 1 << 30  # where the driver does not say, and for the CPU
 _SHARE_OF_FREE_MEMORY = 0.75
+_LEAST_WAVEFRONT_ROWS = 2048
+
+
+def kernel_names(device: Device) -> list[str]:
+    """Those that the device can run, the fastest first."""
+    if not device.has_compute:
+        return ["tiled", "diagonal"]
+    if device.is_software:  # it imitates a work group's barriers slowly
+        return ["tiled", "wavefront", "diagonal"]
+    return ["wavefront", "tiled", "diagonal"]
+
+
+def software_objection(device: Device, cells: float = math.inf) -> str:
+    """Why `--device auto` should leave a search to the CPU, if it should."""
+    is_slow = device.is_software and cells > MOST_SOFTWARE_CELLS
+    return "there is no GPU, and this search is too large for software OpenGL" if is_slow else ""
 
 
 class Engine:
+    """With no device, the CPU does the work. It also does if every shader fails."""
+
+    kernel: Kernel
+
     def __init__(
-        self,
-        device: Device | None,
-        costs: Costs,
-        budget_ms: float,
-        kernel: str | pathlib.Path = "auto",
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        memory_cap: int | None = None,
+        self, device: Device | None, costs: Costs, options: DeviceOptions, may_change: bool = True
     ) -> None:
-        """With no device, the CPU does the work."""
-        self.costs = costs
-        self.kernel: Kernel
+        """Unless it `may_change`, a kernel that `options` name is the only one tried."""
+        self.costs, self._options = costs, options
         self._arena = Arena(device) if device else None
+        self._aligner: Aligner | None = None
         memory = _ASSUMED_MEMORY
-        if self._arena is None:
-            self.kernel = CpuKernel(costs)
-            self.device_name = f"CPU, {core_count()} cores"
-            self.scheduler = Scheduler(lambda: None, budget_ms)
-        else:
-            device = self._arena.device
-            device.memory_cap = memory_cap
-            self.kernel = open_kernel(self._arena, costs, kernel, batch_size)
-            self.device_name = device.name
-            self.scheduler = Scheduler(device.finish, budget_ms)
+        if device:
+            device.memory_cap = options.gpu_memory
             if free := device.free_bytes():
                 memory = int(free * _SHARE_OF_FREE_MEMORY)
-            memory = memory_cap or memory
+            memory = options.gpu_memory or memory
         # Half is for jobs to work in, and as much again for the parts of the database that stay.
         self.workspace = memory // 2
-        self.can_align = self.kernel.name == "wavefront"
-        self._aligner: Aligner | None = None
-        # Whether several queries together run much faster than each in turn.
-        self.packs_queries = self.kernel.name == "wavefront" and not (device and device.is_software)
-
-    @classmethod
-    def of(cls, device: Device | None, costs: Costs, options: DeviceOptions) -> "Engine":
-        budget_ms = options.budget_ms(has_display() and device is not None)
-        engine = cls(
-            device, costs, budget_ms, options.kernel, options.batch_size, options.gpu_memory
+        self.scheduler = Scheduler(
+            device.finish if device else lambda: None, budget_ms(options, device)
         )
-        if isinstance(engine.kernel, FragmentKernel):
-            engine.kernel.render_to_texture = options.render_to_texture
-        return engine
+        self._untried = self._makers(may_change)
+        try:
+            self._open_kernel()
+        except BaseException:
+            self.close()
+            raise
 
-    def wide_scores(self, pairs: Sequence[Pair]) -> Indices:
-        """Exact scores of pairs that reached the kernel's ceiling."""
-        scores = self._on_device(lambda aligner: aligner.scores(pairs, self.workspace))
+    @property
+    def device(self) -> Device | None:
+        return self._arena.device if self._arena and self.kernel.name != "cpu" else None
+
+    @property
+    def device_name(self) -> str:
+        return self.device.name if self.device else f"CPU, {core_count()} cores"
+
+    @property
+    def least_rows(self) -> int:
+        """It is slower with fewer query rows at a time."""
+        is_gpu = self.device is not None and not self.device.is_software
+        return _LEAST_WAVEFRONT_ROWS if is_gpu and self.kernel.name == "wavefront" else 1
+
+    def fall_back(self, error: ShaderError) -> None:
+        """Leave a kernel that has failed in the middle of a job."""
+        if not self._untried:
+            raise error
+        warn_of_fallback(error)
+        self.kernel.trim()
+        self._open_kernel()
+
+    def exact_scores(self, pairs: Pairs) -> Indices:
+        """For pairs that reached the kernel's ceiling."""
+        scores = self._align(lambda aligner: aligner.scores(pairs, self.workspace))
         if scores is not None:
             return scores
-        scheme = self.costs.table, self.costs.gap_first, self.costs.gap_extend
-        return np.concatenate([best_scores(q, subject[None], *scheme) for q, subject in pairs])
+        sides = map(pairs.sides, range(len(pairs)))
+        return np.concatenate([best_scores(pairs.costs, q, subject[None]) for q, subject in sides])
 
-    def paths(self, pairs: Sequence[Pair]) -> list[Path | None]:
-        """The alignments that the device can make; None for those that are left to the CPU."""
-        paths = self._on_device(lambda aligner: aligner.paths(pairs, self.workspace))
-        return paths or [None] * len(pairs)
+    def paths(self, pairs: Pairs) -> Paths:
+        """The alignments that the device can make. The others are left untraced."""
+        paths = self._align(lambda aligner: aligner.paths(pairs, self.workspace))
+        return Paths.placed(len(pairs), []) if paths is None else paths
 
-    def _on_device(self, job: Callable[[Aligner], Job[Result]]) -> Result | None:
+    def close(self) -> None:
+        if self._arena is not None:
+            self._arena.close()
+
+    def _open_kernel(self) -> None:
+        def take_next() -> Kernel:
+            return self._untried.pop(0)()
+
+        self.kernel = first_working([take_next] * len(self._untried))
+        self.can_align = self.kernel.name == "wavefront"
+
+    def _makers(self, may_change: bool) -> list[Callable[[], Kernel]]:
+        arena, costs, options = self._arena, self.costs, self._options
+        if arena is None:
+            return [partial(CpuKernel, costs)]
+        device, asked = arena.device, options.kernel
+        if isinstance(asked, Path):  # its user wants to see that shader run, or to hear why not
+            return [partial(DiagonalKernel, arena, costs, options)]
+        if asked == "wavefront" and not device.has_compute:
+            raise DeviceError(
+                f"wavefront needs OpenGL 4.3, but {device.name} is {device.driver}. "
+                "Use --kernel tiled."
+            )
+        makers: dict[str, list[Callable[[], Kernel]]] = {
+            "auto": [],
+            "cpu": [partial(CpuKernel, costs)],
+            "diagonal": [partial(DiagonalKernel, arena, costs, options)],
+            "tiled": [partial(TiledKernel, arena, costs, options)],
+            "wavefront": [
+                partial(WavefrontKernel, arena, costs, variant)
+                for variant in variants_for(device, costs)
+            ],
+        }
+        others = [*kernel_names(device), "cpu"] if may_change or asked == "auto" else []
+        return [maker for name in dict.fromkeys([asked, *others]) for maker in makers[name]]
+
+    def _align(self, job: Callable[[Aligner], Job[Result]]) -> Result | None:
         if self._arena is None or not self.can_align:
             return None
         try:
@@ -96,10 +158,6 @@ class Engine:
         except DeviceMemoryError:
             return None
         except ShaderError as error:
-            _log.warning("%s; the CPU will do its work", error)
+            warn_of_fallback(error)
             self.can_align = False
             return None
-
-    def close(self) -> None:
-        if self._arena is not None:
-            self._arena.close()

@@ -1,7 +1,7 @@
 """The anti-diagonal framebuffer pipeline that `diagonal` and `tiled` share. OpenGL 3.3."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,9 +21,16 @@ from glsw.buffers.programs import FragmentProgram
 from glsw.host.scheduling.batches import Staircase, padded_codes, plan_batches
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import WAIT, Job, Step
-from glsw.host.scores import Found, Wanted
+from glsw.host.scoring.profiles import (
+    PADDING,
+    Costs,
+    Profiles,
+)
+from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Bytes, Indices
-from glsw.kernels.protocol import PADDING, SCAN, Costs, Resident
+from glsw.kernels.known_answers import KnownScores
+from glsw.kernels.protocol import SCAN, Resident
+from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
     import moderngl
@@ -34,6 +41,7 @@ _TEXEL_BYTES = 16
 _MOST_BATCH_LETTERS = 1 << 23  # keeps one very long subject from padding 2,047 short ones
 _MOST_PART_LETTERS = 1 << 26
 _MOST_STATE_BYTES = 1 << 28
+_SELF_TEST_ROWS = 72  # several tiles each way
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,15 @@ class FragmentKernel(ABC):
     name: str
     ceiling: int
     geometry: Geometry
-    render_to_texture = True  # False copies each pass instead: slower, and there to be measured
 
-    def __init__(self, arena: Arena, program: FragmentProgram, costs: Costs, batch_size: int):
+    def __init__(
+        self, arena: Arena, program: FragmentProgram, costs: Costs, options: DeviceOptions
+    ) -> None:
         self.device = arena.device
         self.program = program
         self.costs = costs
         self.counter = FragmentCounter(self.device.context)
-        self._batch_size = batch_size
+        self.options = options
         earlier = (self.geometry.ring_depth - 1) * self.geometry.attachments
         self.subject_unit, self.profile_unit = earlier, earlier + 1
         program.set(
@@ -70,10 +79,12 @@ class FragmentKernel(ABC):
             gapFirst=costs.gap_first,
             gapExtend=costs.gap_extend,
         )
+        known = KnownScores(costs, _SELF_TEST_ROWS)
+        known.check(f"the {self.name} kernel", self.device.name, self.load, self.ceiling)
 
     @abstractmethod
-    def profile(self, query: Bytes) -> NDArray[Any]:
-        """The [row, letter, component] table for a query that is padded to whole fragments."""
+    def profile_texels(self, scores: NDArray[np.int32]) -> NDArray[Any]:
+        """A [row, letter] table that is padded to whole fragments, as the shader reads it."""
 
     def subject_texels(self, codes: Bytes) -> NDArray[Any]:
         """A [subject, texel, letter] table of codes, as the shader reads it."""
@@ -96,7 +107,7 @@ class FragmentKernel(ABC):
     def _most_subjects(self, longest: int) -> int:
         lines = longest + self.geometry.columns
         fitting = Fold.most_columns(lines, self.device.max_texture_size)
-        return min(self._batch_size, fitting, _MOST_BATCH_LETTERS // longest)
+        return min(self.options.batch_size, fitting, _MOST_BATCH_LETTERS // longest)
 
     def _upload(self, arena: Arena, pieces: Pieces, members: Indices) -> "_Batch":
         geometry = self.geometry
@@ -125,30 +136,30 @@ class _ResidentBatches:
     def release(self) -> None:
         self._release()
 
-    def score(
-        self, queries: Sequence[Bytes], wanted: Sequence[Wanted], workspace: int
-    ) -> Job[list[Found]]:
+    def score(self, profiles: Profiles, thresholds: Thresholds, workspace: int) -> Job[Scores]:
         found = []
         widest = max(len(batch.members) for batch in self.batches)
-        for query, want in zip(queries, wanted, strict=True):
+        for number in range(len(profiles)):
             with Arena(self.kernel.device) as arena:
-                sweep = _Sweep(self.kernel, arena, query, widest, workspace)
+                one = profiles.part(number, number + 1)
+                sweep = _Sweep(self.kernel, arena, one, widest, workspace)
                 scores = yield from sweep.scores(self.batches, self.piece_count)
-            found.append(Found.among(np.minimum(scores, self.kernel.ceiling), want))
-        return found
+            table = np.minimum(scores, self.kernel.ceiling)[None]
+            found.append(Scores.among(table, thresholds.part(number, number + 1)).shifted(number))
+        return Scores.joined(found)
 
 
 class _Sweep:
     """One query's way through the batches, an anti-diagonal at a time."""
 
     def __init__(
-        self, kernel: FragmentKernel, arena: Arena, query: Bytes, widest: int, workspace: int
+        self, kernel: FragmentKernel, arena: Arena, query: Profiles, widest: int, workspace: int
     ) -> None:
         self._kernel, self._arena = kernel, arena
         geometry, max_size = kernel.geometry, kernel.device.max_texture_size
-        rows = -(-len(query) // geometry.rows)
+        rows = -(-len(query.rows) // geometry.rows)
         # A long query leaves room for only some of a batch's subjects at a time.
-        ring = FramebufferRing if kernel.render_to_texture else CopyingRing
+        ring = FramebufferRing if kernel.options.render_to_texture else CopyingRing
         framebuffers = geometry.ring_depth + (ring is CopyingRing)
         column_bytes = rows * framebuffers * geometry.attachments * _TEXEL_BYTES
         affordable = min(workspace, _MOST_STATE_BYTES) // column_bytes
@@ -157,8 +168,10 @@ class _Sweep:
         self._ring = ring(
             arena, self._fold.size, geometry.ring_depth, geometry.attachments, geometry.dtype
         )
-        padded = np.pad(query, (0, rows * geometry.rows - len(query)), constant_values=PADDING)
-        self._profile, profile_shift = folded_texture(arena, kernel.profile(padded))
+        padded = np.full(rows * geometry.rows, query.costs.padding_row)
+        padded[: len(query.rows)] = query.rows
+        texels = kernel.profile_texels(query.costs.table[padded])
+        self._profile, profile_shift = folded_texture(arena, texels)
         kernel.program.set(stateShift=self._fold.shift, profileShift=profile_shift)
 
     def scores(self, batches: list[_Batch], piece_count: int) -> Job[Indices]:

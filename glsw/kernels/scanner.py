@@ -1,23 +1,24 @@
-"""Scores queries against a whole database, of any size, with one kernel."""
+"""Scores profiles against a whole database, of any size, with one kernel."""
 
 import logging
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from glsw.errors import DeviceMemoryError
-from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts, reach_of
-from glsw.host.scores import Found, Wanted
-from glsw.host.sequences import Bytes, SequenceSet
+from glsw.errors import DeviceMemoryError, ShaderError
+from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts
+from glsw.host.scoring.profiles import (
+    Profiles,
+)
+from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.host.sequences import SequenceSet
 from glsw.kernels.engine import Engine
 from glsw.kernels.protocol import Resident
 
 _log = logging.getLogger("glsw")
 
 _SMALLEST_WORKSPACE = 1 << 16
-_RESIDENT_BYTES_PER_LETTER = 1.5  # with padding
-_RESCORED_AT_ONCE = 4096
+RESIDENT_BYTES_PER_LETTER = 1.5  # with padding
 
 
 class _Loaded(NamedTuple):
@@ -35,14 +36,17 @@ class Scanner:
         self._reach = 1
         self._parts: list[Part] = []
         self._kept: dict[Part, _Loaded] = {}
+        self._kernel = engine.kernel  # whose parts those are
 
-    def scan(self, queries: Sequence[Bytes], wanted: Sequence[Wanted]) -> list[Found]:
-        """Exact scores of at least the wanted subjects, in database order."""
+    def scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
+        """The exact score of each pair that reaches its threshold, and maybe of others."""
         engine = self.engine
-        self._allow_for(queries)
         while True:
+            self._allow_for(profiles)
             try:
-                return self._scan(queries, wanted)
+                return self._scan(profiles, thresholds)
+            except ShaderError as error:
+                engine.fall_back(error)
             except DeviceMemoryError as error:
                 self.release()
                 if engine.workspace // 2 < _SMALLEST_WORKSPACE:
@@ -57,15 +61,17 @@ class Scanner:
     def is_streaming(self) -> bool:
         return len(self._kept) < len(self._parts)
 
-    def preload(self, queries: Sequence[Bytes]) -> None:
+    def preload(self, profiles: Profiles) -> None:
         """Put on the device whatever will stay there."""
-        self._allow_for(queries)
+        self._allow_for(profiles)
         try:
             for part in self._plan():
                 if part not in self._kept and self._can_keep(part):
                     self._kept[part] = self._load(part)
         except DeviceMemoryError:
             self.release()  # the first scan will find what fits
+        except ShaderError as error:
+            self.engine.fall_back(error)
 
     def release(self) -> None:
         for loaded in self._kept.values():
@@ -74,13 +80,12 @@ class Scanner:
         self._parts = []
         self.engine.kernel.trim()
 
-    def _allow_for(self, queries: Sequence[Bytes]) -> None:
-        """Cut long subjects again if these queries could align across a window's overlap."""
-        if not self._has_long_subjects:
-            return
-        costs = self.engine.costs
-        reach = max(reach_of(query, costs.table, costs.gap_extend) for query in queries)
-        if reach > self._reach:
+    def _allow_for(self, profiles: Profiles) -> None:
+        """Start afresh for another kernel, or if an alignment could span a window's overlap."""
+        if self._kernel is not self.engine.kernel:
+            self.release()
+            self._kernel = self.engine.kernel
+        if self._has_long_subjects and (reach := profiles.reach()) > self._reach:
             self.release()
             self._reach = 1 << (reach - 1).bit_length()
 
@@ -92,45 +97,30 @@ class Scanner:
 
     def _can_keep(self, part: Part) -> bool:
         letters = sum(each.stop - each.start for each in (part, *self._kept))
-        return letters * _RESIDENT_BYTES_PER_LETTER <= self.engine.workspace
+        return letters * RESIDENT_BYTES_PER_LETTER <= self.engine.workspace
 
     def _load(self, part: Part) -> _Loaded:
         pieces = part.pieces(self._database)
         return _Loaded(pieces, self.engine.scheduler.run(self.engine.kernel.load(pieces)))
 
-    def _scan(self, queries: Sequence[Bytes], wanted: Sequence[Wanted]) -> list[Found]:
-        engine = self.engine
-        by_query: list[list[Found]] = [[] for _ in queries]
+    def _scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
+        engine, ceiling = self.engine, self.engine.kernel.ceiling
+        found = []
         for part in self._plan():
             pieces, resident = loaded = self._kept.get(part) or self._load(part)
             if part not in self._kept and self._can_keep(part):
                 self._kept[part] = loaded
             # Windows of one subject would count several times towards the best.
-            asked = [
-                Wanted(min(floor, engine.kernel.ceiling), 0 if pieces.has_windows else best)
-                for floor, best in wanted
-            ]
+            best = 0 if pieces.has_windows else thresholds.best
+            asked = Thresholds(np.minimum(thresholds.floors, ceiling), best)
             try:
-                found = engine.scheduler.run(resident.score(queries, asked, engine.workspace))
+                scores = engine.scheduler.run(resident.score(profiles, asked, engine.workspace))
             finally:
                 if part not in self._kept:
                     resident.release()
-            self._rescore_overflows(queries, pieces, found)
-            for collected, (indices, scores) in zip(by_query, found, strict=True):
-                collected.append(Found(pieces.subjects[indices], scores))
-        return [Found.best_of(collected) for collected in by_query]
-
-    def _rescore_overflows(
-        self, queries: Sequence[Bytes], pieces: Pieces, found: list[Found]
-    ) -> None:
-        overflows = [
-            (query, each, place)
-            for query, each in zip(queries, found, strict=True)
-            for place in np.flatnonzero(each.scores >= self.engine.kernel.ceiling)
-        ]
-        codes = self.engine.costs.codes
-        for first in range(0, len(overflows), _RESCORED_AT_ONCE):
-            some = overflows[first : first + _RESCORED_AT_ONCE]
-            pairs = [(q, codes.take(pieces.residues(each.indices[at]))) for q, each, at in some]
-            for (_, each, place), score in zip(some, self.engine.wide_scores(pairs), strict=True):
-                each.scores[place] = score
+            if len(high := np.flatnonzero(scores.values >= ceiling)):
+                numbers, at = scores.profiles[high], scores.subjects[high]
+                letters = pieces.letters, pieces.starts[at], pieces.lengths[at]
+                scores.values[high] = engine.exact_scores(profiles.against(numbers, *letters))
+            found.append(scores._replace(subjects=pieces.subjects[scores.subjects]))
+        return Scores.joined(found).distinct()

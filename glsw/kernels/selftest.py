@@ -11,6 +11,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from glsw.buffers.device import Device
+from glsw.buffers.memory import Arena, read
 from glsw.errors import ShaderError
 
 Kernel = TypeVar("Kernel")
@@ -31,6 +33,19 @@ def self_test(
         raise ShaderError(f"{what} gives wrong results on {where}") from error
     if found.shape != np.shape(expected) or not np.allclose(found, expected, 0, tolerance):
         raise ShaderError(f"{what} gives wrong results on {where}")
+
+
+def check_clearing(device: Device) -> None:
+    """New memory is often zero already, which would hide a fault in clear.comp from other tests."""
+    count = 10_000
+
+    def run() -> ArrayLike:
+        with Arena(device) as scratch:
+            buffer = scratch.upload(np.ones(count + 1, np.uint32))
+            device.clear(buffer, 4 * count)
+            return read(device, buffer, np.uint32, count + 1)
+
+    self_test("clear.comp", device.name, run, np.arange(count + 1) == count)
 
 
 def first_working(makers: Sequence[Callable[[], Kernel]]) -> Kernel:

@@ -1,13 +1,13 @@
 """Lays subjects and queries end to end, as wavefront.comp reads them; it defines the words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glsw.host.scheduling.batches import longest_first
-from glsw.host.sequences import Bytes, Indices, offsets_of
+from glsw.host.scoring.profiles import Profiles
+from glsw.host.sequences import Indices, offsets_of, spans
 
 MARGIN_WORDS = 64  # lanes read ahead of a segment and behind it
 
@@ -83,17 +83,14 @@ def _segments(first_words: Indices, words: int) -> tuple[NDArray[np.void], int]:
     return segments[np.argsort(-segments["link"].astype(np.int64), kind="stable")], carry_count
 
 
-def lay_queries(
-    queries: Sequence[Bytes], lanes: int, rows: int, padding: int
-) -> tuple[Bytes, NDArray[np.uint32]]:
-    """Codes as [strip, lane, row], and each lane's note. A query starts on a new lane."""
-    first_lanes = offsets_of(-(-len(query) // rows) for query in queries)
+def lay_profiles(profiles: Profiles, lanes: int, rows: int) -> tuple[Indices, NDArray[np.uint32]]:
+    """Table rows as [strip, lane, row], and each lane's note. A profile starts on a new lane."""
+    lane_counts = -(-profiles.lengths // rows)
+    first_lanes = offsets_of(lane_counts)
     strip_count = -(-int(first_lanes[-1]) // lanes)
-    codes = np.full(strip_count * lanes * rows, padding, np.uint8)
+    laid = np.full(strip_count * lanes * rows, profiles.costs.padding_row)
+    laid[spans(first_lanes[:-1] * rows, profiles.lengths)] = profiles.rows
     notes = np.zeros(strip_count * lanes + 1, np.uint32)
-    for number, query in enumerate(queries):
-        first, stop = first_lanes[number : number + 2]
-        codes[first * rows : first * rows + len(query)] = query
-        notes[first:stop] = 2 * number + 1
-        notes[first] = 2 * number
-    return codes.reshape(strip_count, lanes, rows), notes
+    notes[: first_lanes[-1]] = np.repeat(2 * np.arange(len(profiles)) + 1, lane_counts)
+    notes[first_lanes[:-1]] -= 1
+    return laid.reshape(strip_count, lanes, rows), notes

@@ -1,6 +1,5 @@
 """How the wavefront kernel is shaped for a device, from that device's limits alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -9,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.buffers.device import Device
-from glsw.host.queries import SCORE_LIMIT
-from glsw.host.sequences import Bytes
-from glsw.kernels.protocol import LETTERS, Costs
+from glsw.host.scoring.profiles import LETTERS, SCORE_LIMIT, Costs
+from glsw.host.sequences import Indices
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
 _LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
@@ -31,8 +29,8 @@ class Shape(NamedTuple):
     lanes: int
     rows: int
 
-    def cost(self, query_lengths: Sequence[int]) -> float:
-        lanes_used = sum(-(-length // self.rows) for length in query_lengths)
+    def cost(self, lengths: Indices) -> float:
+        lanes_used = int((-(-lengths // self.rows)).sum())
         return -(-lanes_used // self.lanes) * self.lanes * (self.rows + _STEP_OVERHEAD_ROWS)
 
 
@@ -74,11 +72,11 @@ class Variant:
             return cost
         return int(_halves(np.array([cost, cost])).view(np.uint32)[0])
 
-    def profiles(self, costs: Costs, codes: Bytes) -> NDArray[np.generic]:
+    def profiles(self, costs: Costs, rows: Indices) -> NDArray[np.generic]:
         """[strip, letter, vector, lane, row]: neighbouring lanes read different memory banks."""
         table = _halves(costs.table) if self.half else costs.table
-        strips, lanes, _ = codes.shape
-        by_vector = codes.reshape(strips, lanes, -1, 16 // table.itemsize).swapaxes(1, 2)
+        strips, lanes, _ = rows.shape
+        by_vector = rows.reshape(strips, lanes, -1, 16 // table.itemsize).swapaxes(1, 2)
         return np.ascontiguousarray(table.T[:, by_vector].swapaxes(0, 1))
 
 

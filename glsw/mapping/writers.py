@@ -21,7 +21,7 @@ from glsw.host.scheduling.batches import groups_within, numbered
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.mapping.options import LONGEST_READ
 from glsw.mapping.selection import UNIQUE, Placements
-from glsw.reports.sam_header import LONGEST_READ_NAME, read_name, reference_names, sam_header
+from glsw.reports.sam import LONGEST_READ_NAME, read_name, reference_names, sam_header
 
 _UNIQUE_QUALITY = 60
 _UNMAPPED_FLAG, _MINUS_FLAG, _SECONDARY_FLAG = 4, 16, 256

@@ -5,12 +5,11 @@ inside a subject, and the best score over all blocks is exact.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, longest_piece
+from glsw.host.scoring.profiles import Profiles
 from glsw.host.sequences import Indices
 
 _SLACK = 2  # a task this many times too long is still better than one more cut
@@ -47,18 +46,16 @@ class Pace(NamedTuple):
     least_letters: int  # or with fewer database letters
 
 
-def corner(
-    block: Block, rows: Indices, offsets: Indices, pace: Pace, reach: Callable[[int], int]
-) -> Block:
+def corner(block: Block, profiles: Profiles, offsets: Indices, pace: Pace) -> Block:
     """The first part of `block` that makes one task.
 
-    `rows` has the rows of each query that may join it, and `offsets` are its shard's. `reach(n)`
-    is the most letters that an alignment of the first n queries can span. Queries are cut first,
-    because a whole shard stays on the device from one task to the next.
+    `profiles` are the block's, and `offsets` are its shard's. Queries are cut first, because a
+    whole shard stays on the device from one task to the next.
     """
     letters = block.stop - block.start
-    totals = np.cumsum(rows)
-    count = len(rows)
+    count = block.end - block.first
+    views = len(profiles) // count
+    totals = profiles.offsets[views::views]
     if int(totals[-1]) * letters > _SLACK * pace.cells:
         room = max(pace.cells / letters, pace.least_rows)
         count = max(1, int(totals.searchsorted(room, side="right")))
@@ -69,7 +66,8 @@ def corner(
     subject = int(offsets.searchsorted(block.start + size))
     stop = int(offsets[subject])
     if stop - offsets[subject - 1] > LONGEST_WHOLE_SUBJECT:
-        stop = min(stop, block.start + max(size, longest_piece(reach(count))))
+        reach = profiles.part(0, count * views).reach()
+        stop = min(stop, block.start + max(size, longest_piece(reach)))
     return block._replace(stop=min(stop, block.stop))
 
 

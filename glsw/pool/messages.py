@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from glsw.host.paths import Path
-from glsw.host.scores import Found, Wanted
-from glsw.host.sequences import Bytes
-from glsw.kernels.pairs import Pair
-from glsw.kernels.protocol import Costs
+from glsw.host.paths import Paths
+from glsw.host.scoring.profiles import Pairs, Profiles
+from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.options import DeviceOptions
 from glsw.pool.blocks import Block, Pace
 from glsw.version import __version__
 
@@ -26,7 +25,7 @@ def opengl_name(version: int) -> str:
 
 
 @dataclass(frozen=True)
-class Card:
+class WorkerInfo:
     """A worker, as the pool lists it. It travels as a dict, which any version can read."""
 
     name: str
@@ -41,15 +40,15 @@ class Card:
     tasks_done: int = 0
 
     @classmethod
-    def of(cls, entries: Mapping[str, Any]) -> "Card":
+    def of(cls, entries: Mapping[str, Any]) -> "WorkerInfo":
         return cls(**{f.name: entries[f.name] for f in fields(cls) if f.name in entries})
 
     def resources(self) -> dict[str, float]:
-        return Needs(self.opengl, self.video_mb).resources()
+        return Requirements(self.opengl, self.video_mb).resources()
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     """What a job asks of a worker."""
 
     opengl: int = 0
@@ -59,45 +58,30 @@ class Needs:
         amounts = {"glsw-opengl": self.opengl, "glsw-video-mb": self.video_mb}
         return {slot_of(__version__): 1, **{name: n for name, n in amounts.items() if n}}
 
-    def objection(self, card: Card) -> str:
+    def objection(self, info: WorkerInfo) -> str:
         """Why this worker cannot take the job, even when idle; empty if it may."""
-        if card.version != __version__:
-            return f"has glsw {card.version}, not {__version__}"
-        if card.state == FAILED:
-            return f"failed: {card.reason.rstrip('.')}"
-        if card.state == STARTING:
+        if info.version != __version__:
+            return f"has glsw {info.version}, not {__version__}"
+        if info.state == FAILED:
+            return f"failed: {info.reason.rstrip('.')}"
+        if info.state == STARTING:
             return ""
-        if card.opengl < self.opengl:
-            has = f"OpenGL {opengl_name(card.opengl)}" if card.opengl else "no OpenGL"
+        if info.opengl < self.opengl:
+            has = f"OpenGL {opengl_name(info.opengl)}" if info.opengl else "no OpenGL"
             return f"has {has}, and the job needs {opengl_name(self.opengl)}"
-        if card.video_mb < self.video_mb:
-            has = f"{card.video_mb:,} MB" if card.video_mb else "an unknown amount"
+        if info.video_mb < self.video_mb:
+            has = f"{info.video_mb:,} MB" if info.video_mb else "an unknown amount"
             return f"has {has} of video memory, and the job needs {self.video_mb:,} MB"
         return ""
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
-    """How a job is scored."""
-
-    costs: Costs
-    kernel: str
-    batch_size: int
-    render_to_texture: bool
-
-    def key(self) -> tuple[object, ...]:
-        costs = self.costs
-        scheme = costs.table.tobytes(), costs.codes.tobytes(), costs.gap_first, costs.gap_extend
-        return *scheme, self.kernel, self.batch_size, self.render_to_texture
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
+class ScanTask:
+    options: DeviceOptions
     block: Block
     digest: str  # of the shard
-    method: Method
-    queries: list[list[Bytes]]  # the codes of each strand
-    wanted: list[Wanted]
+    profiles: Profiles  # equally many for each of the block's queries
+    thresholds: Thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +89,7 @@ class Scored:
     """A slow worker does only a corner of a task, and the client hands out the rest again."""
 
     block: Block
-    found: list[Found]  # for each strand of each query; subjects count from the shard's first
+    scores: Scores  # profiles count from the block's first, and subjects from the shard's
     worker: str
     device: str
     kernel: str
@@ -116,16 +100,11 @@ class Scored:
 
 
 @dataclass(frozen=True, eq=False)
-class Tracing:
-    """A task of the other kind: align these pairs. It brings its subjects along."""
+class AlignTask:
+    """It brings its subjects along, and is answered with Paths."""
 
-    method: Method
-    pairs: list[Pair]
-
-
-@dataclass(frozen=True, eq=False)
-class Traced:
-    paths: list[Path | None]  # None where the device cannot
+    options: DeviceOptions
+    pairs: Pairs
 
 
 @dataclass(frozen=True)
@@ -141,4 +120,4 @@ class Stopped:
     """The device is no longer lent."""
 
 
-Answer = Scored | Traced | ShardMissing | Failed
+Answer = Scored | Paths | ShardMissing | Failed

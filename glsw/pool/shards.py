@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -31,20 +30,6 @@ _ABANDONED_SECONDS = 24 * 3600
 
 class DamagedShardError(GlswError):
     """A shard's content does not match its name."""
-
-
-def cache_folder(name: str) -> Path:
-    """This user's folder for `name`, which nobody else may read."""
-    if chosen := os.environ.get("GLSW_CACHE"):
-        root = Path(chosen)
-    elif sys.platform == "win32":
-        root = Path(os.environ.get("LOCALAPPDATA") or Path.home(), "glsw")
-    elif sys.platform == "darwin":
-        root = Path.home() / "Library" / "Caches" / "glsw"
-    else:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "glsw")
-    (root / name).mkdir(mode=0o700, parents=True, exist_ok=True)
-    return root / name
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +71,6 @@ def read_shard(path: Path) -> Shard:
     words = data[len(_MAGIC) :]
     stop = _WORD.itemsize * (1 + int(words[: _WORD.itemsize].view(_WORD)[0]))
     return Shard(0, words[:stop].view(_WORD)[1:].astype(np.int64), words[stop:])
-
-
-def subjects_of(letters: Bytes, offsets: Indices) -> SequenceSet:
-    """Workers never see headers."""
-    return SequenceSet(letters, offsets, np.zeros(0, np.uint8), np.zeros_like(offsets), "a shard")
 
 
 class ShardCache:

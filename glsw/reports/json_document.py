@@ -3,20 +3,11 @@
 import json
 import math
 
-from glsw.host.hits import Hit, QueryResult
-from glsw.reports.writer import Writer
+from glsw.reports.writer import QueryResult, QueryWriter, Row
 from glsw.version import __version__
 
-_HIT_FIELDS = (
-    *("subject_id", "subject_title", "subject_index", "subject_length"),
-    *("score", "bit_score", "evalue", "strand"),
-    *("query_start", "query_end", "subject_start", "subject_end"),
-    *("length", "identities", "positives", "mismatches", "gaps", "gap_opens", "percent_identity"),
-    *("aligned_query", "aligned_subject"),
-)
 
-
-class JsonWriter(Writer):
+class JsonWriter(QueryWriter):
     def opening(self) -> str:
         scoring, database = self.scoring, self.database
         search = {
@@ -38,14 +29,14 @@ class JsonWriter(Writer):
         }
         return _opened(search, "queries")
 
-    def query(self, result: QueryResult, index: int) -> str:
+    def query(self, result: QueryResult) -> str:
         query = {
             "query_id": result.query_id,
             "query_title": result.query_title,
             "query_length": len(result.query_letters),
         }
         hits = ",".join(f"\n    {_hit_object(hit)}" for hit in result.hits)
-        return f"{',' if index else ''}\n  {_opened(query, 'hits')}{hits}]}}"
+        return f"{',' if result.number else ''}\n  {_opened(query, 'hits')}{hits}]}}"
 
     def closing(self, query_count: int, is_complete: bool) -> str:
         return f'\n], "complete": {json.dumps(is_complete)}}}\n'
@@ -56,8 +47,8 @@ def _opened(members: object, list_name: str) -> str:
     return f'{json.dumps(members).removesuffix("}")}, "{list_name}": ['
 
 
-def _hit_object(hit: Hit) -> str:
-    return json.dumps({name: _finite(getattr(hit, name)) for name in _HIT_FIELDS})
+def _hit_object(hit: Row) -> str:
+    return json.dumps({name: _finite(value) for name, value in hit._asdict().items()})
 
 
 def _finite(value: object) -> object:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glsw.host.alignment.layout import positive_columns
 from glsw.host.alphabets import DNA
-from glsw.host.hits import Hit, QueryResult, positive_columns
 from glsw.host.io.text import printable
 from glsw.reports.figures import bits_text, counted, evalue_text, whole_percent
 from glsw.reports.table import hit_table
-from glsw.reports.writer import Writer
+from glsw.reports.writer import QueryResult, QueryWriter, Row
 from glsw.version import __version__
 
 _COLUMNS_PER_LINE = 60
 
 
-class PairwiseWriter(Writer):
+class PairwiseWriter(QueryWriter):
     def opening(self) -> str:
         return (
             f"glsw {__version__}\n"
@@ -25,7 +25,7 @@ class PairwiseWriter(Writer):
             f"{counted(self.database.residue_count, 'letter')})\n"
         )
 
-    def query(self, result: QueryResult, index: int) -> str:
+    def query(self, result: QueryResult) -> str:
         title = printable(result.query_title or result.query_id)
         lines = ["", "", f"Query= {title}", "", f"Length={len(result.query_letters)}", ""]
         lines += hit_table(result.hits) if result.hits else ["***** No hits found *****"]
@@ -33,7 +33,7 @@ class PairwiseWriter(Writer):
             lines += ["", "", *self._summary(hit), *self._alignment(hit)]
         return "\n".join(lines) + "\n"
 
-    def _summary(self, hit: Hit) -> Iterator[str]:
+    def _summary(self, hit: Row) -> Iterator[str]:
         def share(count: int) -> str:
             return f"{count}/{hit.length} ({whole_percent(count, hit.length)}%)"
 
@@ -50,7 +50,7 @@ class PairwiseWriter(Writer):
         if is_dna:
             yield f" Strand=Plus/{'Minus' if hit.strand == '-' else 'Plus'}"
 
-    def _alignment(self, hit: Hit) -> Iterator[str]:
+    def _alignment(self, hit: Row) -> Iterator[str]:
         width = len(str(max(hit.query_end, hit.subject_start, hit.subject_end)))
         step = -1 if hit.strand == "-" else 1
         marks = self._marks(hit)
@@ -65,13 +65,13 @@ class PairwiseWriter(Writer):
             yield f"       {'':{width}}  {marks[start : start + _COLUMNS_PER_LINE]}"
             yield f"Sbjct  {subject}"
 
-    def _marks(self, hit: Hit) -> str:
+    def _marks(self, hit: Row) -> str:
         """The line between the two sequences."""
-        query, subject = hit.aligned_query.encode(), hit.aligned_subject.encode()
-        letters = np.frombuffer(query, np.uint8)
+        rows = hit.aligned_query, hit.aligned_subject
+        query, subject = (np.frombuffer(row.encode(), np.uint8) for row in rows)
         marks = np.where(
-            letters == np.frombuffer(subject, np.uint8),
-            ord("|") if self.scoring.alphabet == DNA else letters,
+            query == subject,
+            ord("|") if self.scoring.alphabet == DNA else query,
             np.where(positive_columns(query, subject, self.scoring), ord("+"), ord(" ")),
         )
         return marks.astype(np.uint8).tobytes().decode()

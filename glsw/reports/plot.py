@@ -1,7 +1,6 @@
 """A picture of each query's hits along its length, and of how all its scores are spread."""
 
 import importlib.util
-import logging
 import os
 import warnings
 from collections.abc import Sequence
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glsw.errors import OptionError
-from glsw.host.hits import QueryResult
 from glsw.host.io.text import printable
 from glsw.reports.figures import counted
 from glsw.reports.table import shortened
+from glsw.reports.writer import QueryResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,20 +47,16 @@ def check_plot(path: str | os.PathLike[str]) -> None:
 
 
 def plot_results(results: Sequence[QueryResult], path: str | os.PathLike[str]) -> None:
-    """Save a row of panels for each of the first `MOST_PLOTTED_QUERIES` results."""
+    """Save a row of panels for each result."""
     check_plot(path)
     import matplotlib
 
-    if len(results) > MOST_PLOTTED_QUERIES:
-        logging.getLogger("glsw").warning(
-            "the plot shows only the first %d queries.", MOST_PLOTTED_QUERIES
-        )
     with (
         matplotlib.rc_context({"svg.hashsalt": "glsw", "text.usetex": False}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, which says as much
-        figure = draw(results[:MOST_PLOTTED_QUERIES])
+        figure = draw(results)
         figure.savefig(Path(path), dpi=120, metadata=_METADATA[Path(path).suffix.lower()])
 
 

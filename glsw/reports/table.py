@@ -1,9 +1,8 @@
 """The default output: a table for people to read."""
 
-from glsw.host.hits import Hit, QueryResult
 from glsw.host.io.text import printable
 from glsw.reports.figures import bits_text, counted, evalue_text
-from glsw.reports.writer import Writer
+from glsw.reports.writer import QueryResult, QueryWriter, Row
 
 _LONGEST_DESCRIPTION = 60
 _HEADINGS = (
@@ -13,16 +12,16 @@ _HEADINGS = (
 _ALIGNMENTS = "><>>>>>><"
 
 
-class TableWriter(Writer):
-    def query(self, result: QueryResult, index: int) -> str:
+class TableWriter(QueryWriter):
+    def query(self, result: QueryResult) -> str:
         title = printable(result.query_title or result.query_id)
-        lines = [""] if index else []
+        lines = [""] if result.number else []
         lines.append(f"Query: {title} ({counted(len(result.query_letters), 'letter')})")
         lines += hit_table(result.hits) if result.hits else ["No hits found."]
         return "\n".join(lines) + "\n"
 
 
-def hit_table(hits: list[Hit]) -> list[str]:
+def hit_table(hits: list[Row]) -> list[str]:
     rows = [_HEADINGS, *(_cells(rank, hit) for rank, hit in enumerate(hits, 1))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layout = "  ".join(
@@ -35,7 +34,7 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def _cells(rank: int, hit: Hit) -> tuple[str, ...]:
+def _cells(rank: int, hit: Row) -> tuple[str, ...]:
     description = hit.subject_title.removeprefix(hit.subject_id).strip()
     return (
         str(rank),

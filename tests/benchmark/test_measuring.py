@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from scanning import engine_of
 
-from glsw.benchmark.contenders import Contender
-from glsw.benchmark.grid import Grid, Scenario
+from glsw.benchmark.grid import Grid, Scenario, Workloads
+from glsw.benchmark.kernels import TimedKernel
 from glsw.benchmark.measuring import Measurement, Series, measure
 from glsw.benchmark.pictures import draw
-from glsw.benchmark.workloads import Workloads
 from glsw.errors import ShaderError
 from glsw.host.alphabets import PROTEIN
-from glsw.host.scores import Found
 from glsw.host.scoring import Scoring
 from glsw.kernels.scanner import Scanner
 
@@ -20,8 +18,8 @@ ONE_SCENARIO = Grid([20], [30], [500], [(20, 30)])
 
 def measured(device, kernel, iterations=1, **options):
     with engine_of(device, kernel, Scoring()) as engine:
-        contender, workloads = Contender(kernel, engine, 0), Workloads(PROTEIN, random=True)
-        (measurement,) = measure(contender, ONE_SCENARIO, workloads, iterations, **options)
+        timed, workloads = TimedKernel(kernel, engine, 0), Workloads(PROTEIN, random=True)
+        (measurement,) = measure(timed, ONE_SCENARIO, workloads, iterations, **options)
     return measurement
 
 
@@ -36,8 +34,8 @@ def test_total_counts_padding_and_both_are_averaged(device, kernel, padded):
 @pytest.mark.parametrize("kernel", ["tiled", "cpu"])
 def test_one_wrong_score_in_a_timed_run_is_caught(device, kernel, monkeypatch):
     def scan(*arguments, real=Scanner.scan):
-        ((indices, scores),) = real(*arguments)
-        return [Found(indices, scores + (indices == 321))]
+        found = real(*arguments)
+        return found._replace(values=found.values + (found.subjects == 321))
 
     monkeypatch.setattr(Scanner, "scan", scan)
     with pytest.raises(ShaderError, match="in ref=20 comp=30 n=500, sequence 322 scores"):

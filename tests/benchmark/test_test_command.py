@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from glsw.benchmark import contenders
+from glsw.benchmark import kernels as timed_kernels
 from glsw.buffers.framebuffers import CopyingRing
 from glsw.buffers.sources import SHADERS
 from glsw.cli.main import main
@@ -96,7 +96,7 @@ def test_without_opengl_the_cpu_is_tested(glsw, monkeypatch):
     def refuse(_):
         raise DeviceError("no OpenGL.")
 
-    monkeypatch.setattr(contenders, "open_device", refuse)
+    monkeypatch.setattr(timed_kernels, "open_device", refuse)
     code, out, err = glsw(f"test {SMALL}")
     assert (code, out.splitlines()[1].split()[0]) == (0, "cpu")
     assert "testing only the CPU engine" in err

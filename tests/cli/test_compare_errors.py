@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from glsw import DeviceError, __version__
-from glsw.search import Search
+from glsw.search import pipeline
 
 
 def assert_refused(outcome, code, words):
@@ -107,13 +107,13 @@ def test_help_and_version(glsw):
 @pytest.fixture
 def fail_after_one_query(monkeypatch):
     def arrange(error):
-        results = Search.results
+        results = pipeline.run
 
         def failing(*arguments):
             yield next(results(*arguments))
             raise error
 
-        monkeypatch.setattr(Search, "results", failing)
+        monkeypatch.setattr(pipeline, "run", failing)
 
     return arrange
 

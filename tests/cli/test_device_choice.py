@@ -1,13 +1,16 @@
 """`glsw devices`, and the --device auto rule."""
 
 import json
+import logging
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from glsw.kernels import placement
+from glsw.devices import choose_device
+from glsw.kernels import engine
 from glsw.options import DeviceOptions
 
 BEST = ("--top", "1", "--outfmt", "6 score")
@@ -21,24 +24,26 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="hides drivers t
     [
         (False, 1, {}, True, "using the GPU, Card"),
         (False, 10**15, {}, True, "using the GPU, Card"),
-        (True, 10**9, {}, True, "using software OpenGL"),
-        (True, 10**9 + 1, {}, False, "using the CPU engine"),
+        (True, 10**9, {}, True, "using software OpenGL, Card"),
+        (True, 10**9 + 1, {}, False, "using the CPU"),
         (True, 10**15, {"device": "gl"}, True, ""),
         (True, 10**15, {"device": 0}, True, ""),
         (True, 10**15, {"kernel": "tiled"}, True, ""),
         (False, 1, {"device": "cpu"}, False, ""),
     ],
 )
-def test_the_rule(is_software, cells, options, on_opengl, notice):
+def test_the_rule(is_software, cells, options, on_opengl, notice, caplog):
     card = SimpleNamespace(name="Card", is_software=is_software)
-    placed = placement.place(SimpleNamespace(device=lambda: card), DeviceOptions(**options), cells)
-    assert placed.device is (card if on_opengl else None)
-    assert placed.notice.split(":")[0] == notice
+    objection = partial(engine.software_objection, cells=cells)
+    with caplog.at_level(logging.INFO, "glsw"):
+        chosen = choose_device(DeviceOptions(**options), lambda: card, objection)
+    assert chosen is (card if on_opengl else None)
+    assert "".join(caplog.messages).split(":")[0] == notice
 
 
 @pytest.mark.parametrize(("limit", "is_large"), [(13_911_994, False), (13_911_993, True)])
 def test_the_command_counts_the_cells_of_all_queries(compare, device, monkeypatch, limit, is_large):
-    monkeypatch.setattr(placement, "MOST_SOFTWARE_CELLS", limit)
+    monkeypatch.setattr(engine, "MOST_SOFTWARE_CELLS", limit)
     outcome = compare(*BEST, "--stats", "stats.json")
     assert outcome.rows == [["2407"], ["1112"], ["434"]]
     assert outcome.err.count("glsw: using ") == 1
@@ -58,7 +63,7 @@ def test_with_no_opengl_the_cpu_searches(spawn):
     process = spawn("compare", "query.fa", "db.fa", *BEST, env=NO_OPENGL)
     out, err = process.communicate()
     assert (process.returncode, out) == (0, "2407\n1112\n434\n")
-    assert err.startswith("glsw: using the CPU engine: no OpenGL 3.3 device")
+    assert err.startswith("glsw: using the CPU: no OpenGL 3.3 device")
 
 
 @linux_only

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import mutated, oracle_scores, random_sequence, relative_of_length
-from scanning import engine_of
+from scanning import engine_of, pairs_of
 
 from glsw.host.alignment.traceback import trace
 from glsw.host.scoring import Scoring
@@ -15,15 +15,15 @@ def spelled(path):
 
 def check(device, scoring, texts, **options):
     scores = [oracle_scores(scoring, [query], [subject]).item() for query, subject in texts]
-    encode = scoring.alphabet.encode
-    pairs = [(encode(q), encode(s)) for (q, s), score in zip(texts, scores, strict=True) if score]
+    pairs = pairs_of(scoring, texts)[np.flatnonzero(scores)]
     with engine_of(device, "wavefront", scoring, **options) as engine:
-        assert engine.wide_scores(pairs).tolist() == [score for score in scores if score]
+        assert engine.exact_scores(pairs).tolist() == [score for score in scores if score]
         paths = engine.paths(pairs)
     scheme = scoring.table, scoring.gap_first, scoring.gap_extend
-    for pair, path in zip(pairs, paths, strict=True):
-        assert path is None or spelled(path) == spelled(trace(*pair, *scheme))
-    return [path is not None for path in paths]
+    is_traced = np.diff(paths.offsets) > 0
+    for number in np.flatnonzero(is_traced):
+        assert spelled(paths[number]) == spelled(trace(*pairs.sides(number), *scheme))
+    return is_traced.tolist()
 
 
 @pytest.mark.parametrize(
@@ -78,4 +78,4 @@ def test_a_pair_too_large_for_the_device_is_left_to_the_cpu(device):
     rng = np.random.default_rng(4)
     long = random_sequence(rng, 1500)
     texts = [(long[:50], long), (long, mutated(rng, long)), (long[:90], long[40:])]
-    assert check(device, Scoring(), texts, memory_cap=1 << 21) == [True, False, True]
+    assert check(device, Scoring(), texts, gpu_memory=1 << 21) == [True, False, True]

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from oracle import mutated, oracle_scores, random_sequence
-from scanning import database_of, engine_of, scan, scan_with
+from scanning import database_of, engine_of, profiles_of, scan, scan_with
 
 from glsw.buffers import programs
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.scheduling.scheduler import CancelledError
-from glsw.host.scores import Wanted
 from glsw.host.scoring import Scoring
-from glsw.kernels import selection
+from glsw.host.scoring.scores import Thresholds
+from glsw.kernels import engine as engines
 from glsw.kernels.scanner import Scanner
 from glsw.kernels.wavefront_shapes import Half, variant_of
 from glsw.options import KERNELS
@@ -44,15 +44,15 @@ def edit_shader(monkeypatch, name, old, new, only_if=lambda defines: True):
 
 @every_shader
 @pytest.mark.parametrize("dropped", [0, 1])
-def test_work_that_the_driver_drops_is_an_error(device, kernel, dropped, monkeypatch):
+def test_work_that_the_driver_drops_is_done_again(device, kernel, dropped, monkeypatch, caplog):
     program, method = programs.FragmentProgram, "draw"
     if kernel == "wavefront":
         program, method = programs.ComputeProgram, "run"
     original, calls = getattr(program, method), iter(range(10**9))
-    with engine_of(device, kernel, SCORING) as engine:
+    with engine_of(device, kernel, SCORING, may_change=True) as engine:
         monkeypatch.setattr(program, method, lambda *a: next(calls) == dropped or original(*a))
-        with pytest.raises(DeviceError, match="cut a job short"):
-            scan_with(engine, SCORING, QUERIES, SUBJECTS)
+        assert np.array_equal(scan_with(engine, SCORING, QUERIES, SUBJECTS), EXPECTED)
+    assert "cut a job short" in caplog.text
 
 
 def test_a_loop_that_the_driver_ends_early_is_an_error(device):
@@ -77,14 +77,14 @@ def test_a_lost_context_is_an_error(device, kernel, monkeypatch):
 
 
 def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
-    best, second, *_ = selection.kernel_names(device)
+    best, second, *_ = engines.kernel_names(device)
     file = {"tiled": "tiled.frag", "wavefront": "wavefront.comp"}[best]
     edit_shader(monkeypatch, file, "void main", "vod main")
     with caplog.at_level(logging.WARNING), engine_of(device, "auto", SCORING) as engine:
         assert engine.kernel.name == second
         assert np.array_equal(scan_with(engine, SCORING, QUERIES, SUBJECTS), EXPECTED)
     assert f"{file} does not compile" in caplog.text
-    with pytest.raises(ShaderError, match="another --kernel"):
+    with pytest.raises(ShaderError, match="does not compile"):
         scan(device, best, SCORING, QUERIES, SUBJECTS)
 
 
@@ -100,12 +100,12 @@ def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
 )
 def test_a_fast_path_with_wrong_scores_gives_way(device, old, new, monkeypatch, caplog):
     variants = [variant_of(device, half, False) for half in (Half.EMULATED, Half.NONE)]
-    monkeypatch.setattr(selection, "variants_for", lambda *_: variants)
+    monkeypatch.setattr(engines, "variants_for", lambda *_: variants)
     edit_shader(monkeypatch, "wavefront.comp", old, new, lambda defines: defines["HALF"])
     with caplog.at_level(logging.WARNING), engine_of(device, "wavefront-best", SCORING) as engine:
         assert engine.kernel.variant.half == Half.NONE
         assert np.array_equal(scan_with(engine, SCORING, QUERIES, SUBJECTS), EXPECTED)
-    assert "gives wrong scores" in caplog.text
+    assert "gives wrong results" in caplog.text
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "cpu"])
@@ -126,7 +126,7 @@ def test_a_database_larger_than_the_cap_streams_through(device, kernel, large_da
     subjects, expected = large_database
     cap, peak = 1 << 20, []
     assert sum(map(len, subjects)) > cap
-    with engine_of(device, kernel, SCORING, memory_cap=cap) as engine:
+    with engine_of(device, kernel, SCORING, gpu_memory=cap) as engine:
         engine.scheduler.on_submission = lambda *_: peak.append(device.allocated_bytes)
         assert np.array_equal(scan_with(engine, SCORING, QUERIES[1:], subjects), expected)
     assert 0 < max(peak) <= cap
@@ -150,20 +150,20 @@ def test_when_memory_runs_out_the_parts_shrink(device, kernel, large_database, m
 
 def test_a_search_that_cannot_fit_says_so(device):
     with pytest.raises(DeviceMemoryError, match="--gpu-memory"):
-        scan(device, "diagonal", SCORING, ["W" * 50_000], ["W"], memory_cap=1 << 20)
+        scan(device, "diagonal", SCORING, ["W" * 50_000], ["W"], gpu_memory=1 << 20)
 
 
 @every_shader
 def test_a_job_stops_inside_one_pair_and_the_engine_goes_on(device, kernel):
-    long = SCORING.alphabet.encode("MKWCHYF" * 3000)
+    long, everything = profiles_of(SCORING, ["MKWCHYF" * 3000]), Thresholds.none(1)
     with engine_of(device, kernel, SCORING, budget_ms=0.01) as engine:
         scanner, submitted = Scanner(engine, database_of(["MKWCHYF" * 3000])), []
-        scanner.preload([long])
+        scanner.preload(long)
         engine.scheduler.on_submission = lambda _kind, cells, _ms: submitted.append(cells)
         engine.scheduler.should_stop = lambda: len(submitted) == 3
         with pytest.raises(CancelledError):
-            scanner.scan([long], [Wanted()])
-        assert sum(submitted) < len(long) ** 2 / 10
+            scanner.scan(long, everything)
+        assert sum(submitted) < len(long.rows) ** 2 / 10
         engine.scheduler.should_stop = lambda: False
-        assert scanner.scan([long[:7]], [Wanted()])[0].scores == 51
+        assert scanner.scan(profiles_of(SCORING, ["MKWCHYF"]), everything).values == 51
         scanner.release()

@@ -8,7 +8,6 @@ from oracle import AMINO_ACIDS, mutated, oracle_scores, random_sequence, relativ
 from scanning import KERNELS, engine_of, scan, scan_with
 
 from glsw.host.scheduling import parts
-from glsw.host.scores import Wanted
 from glsw.host.scoring import Scoring
 from glsw.kernels import collector, scanner
 from glsw.kernels.wavefront_shapes import Half, Shape, variant_of
@@ -129,17 +128,17 @@ def test_an_alignment_is_found_wherever_windows_and_parts_cut(device, kernel, mo
     assert scores.min() == 100 - 41
 
 
-@pytest.mark.parametrize("wanted", [Wanted(1, 10), Wanted(30, 0), Wanted(12, 300), Wanted(2, 0)])
-def test_selection_on_the_device_keeps_all_that_is_wanted(device, wanted, monkeypatch):
+@pytest.mark.parametrize(("floor", "best"), [(1, 10), (30, 0), (12, 300), (2, 0)])
+def test_selection_on_the_device_keeps_all_that_is_wanted(device, floor, best, monkeypatch):
     monkeypatch.setattr(collector, "_SMALL_TABLE", 0)
     monkeypatch.setattr(collector, "_CAPACITY", 500)
     scoring, rng = Scoring(), np.random.default_rng(6)
     queries = [random_sequence(rng, 30) for _ in range(3)]
     subjects = [random_sequence(rng, rng.integers(1, 40)) for _ in range(3000)]
     with engine_of(device, "wavefront", scoring) as engine:
-        scores = scan_with(engine, scoring, queries, subjects, wanted)
+        scores = scan_with(engine, scoring, queries, subjects, floor, best)
     for got, expected in zip(scores, oracle_scores(scoring, queries, subjects), strict=True):
-        lowest = max(wanted.floor, np.sort(expected)[-wanted.best] if wanted.best else 0)
+        lowest = max(floor, np.sort(expected)[-best] if best else 0)
         assert np.array_equal(got[expected >= lowest], expected[expected >= lowest])
         assert np.array_equal(got[got > 0], expected[got > 0])
-        assert wanted.best != 10 or np.count_nonzero(got) < 100
+        assert best != 10 or np.count_nonzero(got) < 100

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from glsw.buffers.sources import SHADERS, shader_source
-from glsw.kernels.protocol import LETTERS, PADDING
+from glsw.host.scoring.profiles import LETTERS, PADDING
 from glsw.kernels.wavefront_shapes import Half, Shape, Variant
 
 SHAPE = Shape(8, 16)
-PAIRS = {"THREADS": 32, "LETTERS": LETTERS, "PADDING": PADDING}
+PAIRS = {"THREADS": 32, "LETTERS": LETTERS}
 MAP = {"THREADS": 256, "CANDIDATES": 512, "LINE_SHIFT": 13}
 VARIANTS = [
     ("cover.vert", {}),

@@ -12,9 +12,9 @@ import numpy as np
 import psutil
 
 from glsw.cli.main import main
+from glsw.pool.client.journal import Journal
+from glsw.pool.client.link import Link
 from glsw.pool.folder import PoolFolder
-from glsw.pool.journal import Journal
-from glsw.pool.link import Link
 
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 SHORT_TASKS = ("--task-seconds", "0.001")

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
+from scanning import profiles_of
 
 from glsw.devices import DeviceThread
-from glsw.host.scores import Found, Wanted
 from glsw.host.scoring import Scoring
+from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import SequenceSet, offsets_of
-from glsw.kernels.protocol import Costs
 from glsw.options import DeviceOptions
 from glsw.pool import shards
 from glsw.pool.blocks import Backlog, Block, Pace, corner
-from glsw.pool.messages import Method, Task
-from glsw.pool.scorer import Scorer
+from glsw.pool.messages import ScanTask
+from glsw.pool.worker.scorer import Scorer
 
 PROTEINS = offsets_of([500] * 400_000)
 WHOLE = Block(0, 100, 0, 0, 200_000_000)
@@ -27,7 +27,7 @@ WHOLE = Block(0, 100, 0, 0, 200_000_000)
     ],
 )
 def test_a_task_fits_its_device(pace, end, stop):
-    cut = corner(WHOLE, np.full(100, 1000), PROTEINS, pace, lambda _: 5000)
+    cut = corner(WHOLE, profiles_of(Scoring(), ["A" * 1000] * 100), PROTEINS, pace)
     assert cut == Block(0, end, 0, 0, stop)
 
 
@@ -49,12 +49,12 @@ def test_a_cut_inside_an_alignment_loses_nothing(tmp_path, cut):
     database = SequenceSet.of([("a", "A" * 1000 + query + "T" * 1000), ("b", query[:20])], "db")
     ((shard, digest),) = shards.plan_shards(database).items()
     path = shards.ShardCache(tmp_path, 1).path(digest, shard.chunks())
-    method = Method(Costs.of(Scoring.dna()), "auto", 2048, True)
-    codes = method.costs.codes[np.frombuffer(query.encode(), np.uint8)]
+    profiles = profiles_of(Scoring.dna(), [query])
     scorer = Scorer(DeviceThread("cpu"), DeviceOptions("cpu"), "test", 1.0)
     found = []
     for start, stop in ((0, cut), (cut, database.residue_count)):
-        task = Task(Block(0, 1, 0, start, stop), digest, method, [[codes]], [Wanted()])
-        found += scorer.score(task, path, lambda: False).found
+        block = Block(0, 1, 0, start, stop)
+        task = ScanTask(DeviceOptions(), block, digest, profiles, Thresholds.none(1))
+        found.append(scorer.score(task, path, lambda: False).scores)
     scorer.release()
-    assert Found.best_of(found).dense(2).tolist() == [100, 40]
+    assert Scores.joined(found).distinct().values.tolist() == [100, 40]

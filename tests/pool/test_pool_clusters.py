@@ -11,12 +11,13 @@ from distributed import Client, LocalCluster
 from pools import on_record, until, write_search
 
 import glsw
+from glsw import api
 from glsw.options import DeviceOptions
-from glsw.pool import private, venue
-from glsw.pool.lender import Lender
-from glsw.pool.link import Link
-from glsw.pool.messages import Tracing
+from glsw.pool.client import private
+from glsw.pool.client.link import Link
+from glsw.pool.messages import AlignTask
 from glsw.pool.worker.idle import IdleState
+from glsw.pool.worker.lender import Lender
 
 
 def test_a_users_cluster(files):
@@ -47,15 +48,15 @@ def test_device_all_runs_a_worker_for_each_gpu(files, as_local, monkeypatch):
 
     lenders, before = [], held()
     monkeypatch.setattr(private, "Lender", lender)
-    monkeypatch.setattr(venue, "gpu_numbers", lambda: [0, 0])
-    monkeypatch.setattr("glsw.pool.private.DEFAULT_TASK_SECONDS", 0.001)
-    on_record(monkeypatch, 1, lambda: until(lambda: all(n.card().state == "lent" for n in lenders)))
+    monkeypatch.setattr(api, "gpu_numbers", lambda: [0, 0])
+    monkeypatch.setattr("glsw.pool.client.private.DEFAULT_TASK_SECONDS", 0.001)
+    on_record(monkeypatch, 1, lambda: until(lambda: all(n.info().state == "lent" for n in lenders)))
     assert as_local(files, "--device", "all").workers == {"gpu-0", "gpu-1"}
     until(lambda: held() <= before)
 
 
 def test_device_all_with_one_gpu_or_none_is_a_local_run(files, compare, monkeypatch):
-    monkeypatch.setattr(venue, "gpu_numbers", list)
+    monkeypatch.setattr(api, "gpu_numbers", list)
     outcome = compare(*files, "--device", "all")
     assert outcome.out == compare(*files, "--device", "cpu").out
     assert "tasks" not in outcome.stats
@@ -68,11 +69,11 @@ def test_the_worker_that_is_idle_longest_is_preferred(monkeypatch):
         return Lender(settings, Mock(poll=lambda: owners[settings.name], own_change=nullcontext))
 
     def takers(**states):
-        until(lambda: {card.name: card.state for card in link.survey().workers} == states)
+        until(lambda: {info.name: info.state for info in link.survey().workers} == states)
         with glsw.Searcher("MKWCHYF", pool=client) as searcher:
             for _ in range(5):
                 searcher.search("MKWHYF")
-            return {task["worker"] for task in searcher._search.stats.tasks}
+            return {task["worker"] for task in searcher.stats.tasks}
 
     monkeypatch.setattr(private, "Lender", lender)
     with (
@@ -94,17 +95,17 @@ def test_the_client_aligns_the_hits_if_the_owner_returns_first(tmp_path, as_loca
         def __init__(self, settings):
             super().__init__(settings, Mock(poll=lambda: owner[-1], own_change=nullcontext))
 
-        def card(self):
-            return replace(super().card(), opengl=430)
+        def info(self):
+            return replace(super().info(), opengl=430)
 
         def score(self, task, path):
-            if isinstance(task, Tracing):
+            if isinstance(task, AlignTask):
                 owner.append(IdleState(False, 0, "typing"))
-                until(lambda: self.card().state == "busy")
+                until(lambda: self.info().state == "busy")
             return super().score(task, path)
 
     monkeypatch.setattr(private, "Lender", Returning)
-    monkeypatch.setattr(venue, "gpu_numbers", lambda: ["cpu"] * 2)
+    monkeypatch.setattr(api, "gpu_numbers", lambda: ["cpu"] * 2)
     as_local([*files, "--outfmt", "pairwise"], "--device", "all")
     assert not owner[-1].idle
 
@@ -115,7 +116,7 @@ def test_jobs_run_first_in_first_out(files, monkeypatch):
 
     class Recording(Lender):
         def score(self, task, path):
-            order.append(task.method.costs.gap_first)
+            order.append(task.profiles.costs.gap_first)
             if len(order) <= 8:
                 until(lambda: waiting().count(min(waiting())) == 3 and len(set(waiting())) == 2)
             return super().score(task, path)

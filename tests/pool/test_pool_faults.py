@@ -1,5 +1,6 @@
 """Whatever happens to a worker or the scheduler, the output is that of a local run."""
 
+import _thread
 import os
 import shutil
 import subprocess
@@ -7,7 +8,6 @@ import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -15,7 +15,6 @@ from pools import Pool, on_record, until, write_search
 
 import glsw
 from glsw.buffers.contexts import each_device
-from glsw.pool.dispatcher import Dispatcher
 from glsw.pool.folder import UnreachableError
 
 
@@ -79,10 +78,10 @@ def test_a_silent_scheduler_is_waited_for_once(served, monkeypatch):
     with served.link() as link:
         served.scheduler.suspend()
         try:
-            monkeypatch.setattr("glsw.pool.link._CALL_SECONDS", 0.1)
+            monkeypatch.setattr("glsw.pool.client.link._CALL_SECONDS", 0.1)
             with pytest.raises(UnreachableError):
                 link.survey()
-            monkeypatch.setattr("glsw.pool.link._CALL_SECONDS", 60)
+            monkeypatch.setattr("glsw.pool.client.link._CALL_SECONDS", 60)
             started = time.monotonic()
             with pytest.raises(UnreachableError):
                 link.survey()
@@ -102,7 +101,7 @@ def test_a_call_that_dask_cancels_means_a_lost_scheduler(served):
 def test_ctrl_c_does_not_wait_for_a_silent_scheduler(served, files, compare, monkeypatch):
     def fall_silent():
         served.scheduler.suspend()
-        monkeypatch.setattr(Dispatcher, "has", Mock(side_effect=KeyboardInterrupt))
+        _thread.interrupt_main()
 
     served.await_states(steady="lent")
     on_record(monkeypatch, 1, fall_silent)
@@ -175,7 +174,7 @@ def test_another_version_and_wrong_scores_get_no_work(pool, tmp_path, files, com
     outcome = compare(*files, "--pool", pool.folder, "--pool-wait", "0")
     assert outcome.code == 1
     assert f"old has glsw 0.0.1, not {glsw.__version__}" in outcome.err
-    assert "wrong failed: the cpu kernel gives wrong scores" in outcome.err
+    assert "wrong failed: the CPU engine gives wrong results" in outcome.err
 
     pool.work("good")
     assert compare(*files, "--pool", pool.folder).workers == {"good"}

@@ -42,7 +42,7 @@ def test_a_shard_is_fetched_once_and_machines_share_the_link():
 
 @pytest.mark.parametrize("machines", [20, 40])
 def test_a_saturated_scheduler_sets_the_pace(machines):
-    # Task k starts at k / 4 and takes 1 s, so 396 have ended by 100 s.
+    # ScanTask k starts at k / 4 and takes 1 s, so 396 have ended by 100 s.
     costs = replace(COSTS, round_trip_ms=0, resume_ms=0)
     outcome = model.Simulation(model.Policy("", None, 1), costs, 100).run([[]] * machines)
     assert (outcome.finished, outcome.scheduler_seconds) == (396, 100)

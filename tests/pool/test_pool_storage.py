@@ -11,10 +11,10 @@ import pytest
 
 from glsw import InputError
 from glsw.cli.main import main
-from glsw.host.scores import Found
+from glsw.host.scoring.scores import Scores
 from glsw.pool.blocks import Block
+from glsw.pool.client.journal import open_journal
 from glsw.pool.folder import PoolFolder
-from glsw.pool.journal import open_journal
 from glsw.pool.shards import DamagedShardError, ShardCache, digest_of
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -22,9 +22,7 @@ FIRST, SECOND = Block(0, 2, 0, 0, 5000), Block(2, 3, 1, 40, 1 << 33)
 
 
 def taken(journal, query):
-    return [
-        (block, [np.array(each).tolist() for each in found]) for block, found in journal.take(query)
-    ]
+    return [(b, np.array(found).tolist()) for b, found in journal.resumed_scores(query, query + 1)]
 
 
 @pytest.fixture
@@ -35,8 +33,8 @@ def sample(tmp_path):
 def test_a_version_1_journal_opens(sample):
     with open_journal(sample.parent, "v1") as journal:
         assert journal.resumed == [FIRST, SECOND]
-        assert taken(journal, 0) == [(FIRST, [[[3, 9], [51, 30]], [[], []]])]
-        assert taken(journal, 2) == [(SECOND, [[[70_000], [100_000]]])]
+        assert taken(journal, 0) == [(FIRST, [[0, 0], [3, 9], [51, 30]])]
+        assert taken(journal, 2) == [(SECOND, [[0], [70_000], [100_000]])]
         journal.is_spent = True
     assert list(sample.parent.iterdir()) == []
 
@@ -47,10 +45,10 @@ def test_a_journal_survives_a_tear_at_any_byte(sample):
         for tail in (b"", b"\xff" * 40, bytes(40)):
             sample.write_bytes(whole[:size] + tail)
             with open_journal(sample.parent, "v1") as journal:
-                journal.add(SECOND, [Found(np.array([1]), np.array([2]))])
+                journal.add(SECOND, 1, Scores(*np.array([[0], [1], [2]])))
             with open_journal(sample.parent, "v1") as journal:
                 assert journal.resumed in ([SECOND], [FIRST, SECOND], [FIRST, SECOND, SECOND])
-                assert taken(journal, 2)[-1] == (SECOND, [[[1], [2]]])
+                assert taken(journal, 2)[-1] == (SECOND, [[0], [1], [2]])
         kept.append(FIRST in journal.resumed)
     assert kept == sorted(kept)
     assert 0 < sum(kept) < len(kept)

@@ -10,7 +10,7 @@ from glsw.errors import OptionError
 from glsw.host import hits
 from glsw.host.scoring import Scoring
 from glsw.reports import parse_format
-from glsw.reports.columns import COLUMNS
+from glsw.reports.tabular import COLUMNS
 
 ODD_HEADER = '"a\x1b[2J\u202e\x00 b\tc\rd\x85e\u2028 \\ {0} β'
 

@@ -7,8 +7,9 @@ from hit_making import DNA_QUERY, DNA_SUBJECT, dna_search, other_strand, report,
 from glsw.errors import InputError, OptionError
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
-from glsw.reports import parse_format, sam_header
-from glsw.reports.sam_header import read_name, reference_names
+from glsw.reports import parse_format
+from glsw.reports import sam as sam_header
+from glsw.reports.sam import read_name, reference_names
 
 
 def records(searched):

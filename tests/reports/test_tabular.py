@@ -7,8 +7,8 @@ from Bio import SearchIO
 from hit_making import dna_search, protein_search, report, search
 
 from glsw.host.scoring import Scoring
-from glsw.reports.columns import COLUMNS
 from glsw.reports.figures import bits_text, evalue_text, whole_percent
+from glsw.reports.tabular import COLUMNS
 
 MORE = "score qlen slen qcovhsp qcovs nident positive ppos gaps btop sstrand qframe sframe frames"
 

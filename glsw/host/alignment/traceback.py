@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.alignment.traceback_rows import Row, Rules, border, fill, sweep
+from glsw.host.alignment.traceback_rows import Row, Rules, best_possible_score, border, fill, sweep
 from glsw.host.alignment.traceback_walk import Walk
 from glsw.host.paths import Path
-from glsw.host.scheduling.parts import best_possible_score, reach_of
 from glsw.host.sequences import Bytes, offsets_of
 
 MOST_CELLS = 1 << 24  # in a block, and in one level of checkpoints
@@ -96,7 +95,9 @@ def _trace_large(query: Bytes, subject: Bytes, rules: Rules) -> Path:
 
 def _find_end(rows: Bytes, columns: Bytes, rules: Rules, query_is_rows: bool) -> Walk:
     """A walk that stands on the last cell. Windows overlap, so one holds the alignment whole."""
-    reach = reach_of(rows, rules.table, rules.gap_extend)
+    reach = len(columns)
+    if rules.gap_extend:
+        reach = len(rows) + best_possible_score(rows, rules.table) // rules.gap_extend
     window = max(CACHED_COLUMNS, _WINDOW_TO_REACH * reach)
     best, end = 0, (0, 0)  # the end is (in the subject, in the query): the order that breaks ties
     for left in range(0, max(1, len(columns) - reach), window - reach):

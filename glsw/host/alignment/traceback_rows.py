@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.scheduling.parts import best_possible_score
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.sequences import Bytes
 
@@ -138,3 +137,7 @@ def _profile(columns: Sequence[Bytes], table: Scores, at_border: int) -> Callabl
         return scores
 
     return substitutions
+
+
+def best_possible_score(query: Bytes, table: NDArray[np.int32]) -> int:
+    return int(np.maximum(table.max(axis=1), 0)[query].sum(dtype=np.int64))

@@ -7,45 +7,29 @@ that much therefore hold every alignment whole, and a subject's score is that of
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
+from glsw.host.sequences import Bytes, Indices, SequenceSet, Views, offsets_of
 
 LONGEST_WHOLE_SUBJECT = 40_000  # longer than any protein
 _SHORTEST_WINDOW = 2048
 _WINDOW_TO_REACH = 8  # so an eighth of the cells are computed twice
-UNBOUNDED = 1 << 40
-
-
-def reach_of(query: Bytes, table: NDArray[np.int32], gap_extend: int, score: int = 1) -> int:
-    """The most subject letters that an alignment of `query` with `score` or more can span."""
-    if gap_extend == 0:
-        return UNBOUNDED
-    return len(query) + max(0, best_possible_score(query, table) - score) // gap_extend
-
-
-def best_possible_score(query: Bytes, table: NDArray[np.int32]) -> int:
-    return int(np.maximum(table.max(axis=1), 0)[query].sum(dtype=np.int64))
 
 
 def longest_piece(reach: int) -> int:
-    return max(LONGEST_WHOLE_SUBJECT, _window(reach))
+    return max(LONGEST_WHOLE_SUBJECT, _WINDOW_TO_REACH * reach)
 
 
-def _window(reach: int) -> int:
-    return max(_SHORTEST_WINDOW, _WINDOW_TO_REACH * reach)
-
-
-def windows(lengths: Indices, reach: int) -> tuple[Indices, Indices, Indices]:
-    """For each window: which of the sequences it is in, where it starts there, and its length."""
-    window = _window(reach)
+def windows(lengths: Indices, reach: int | Indices) -> tuple[Views, Indices]:
+    """Each window as a view of one of the sequences, and its length."""
+    window = np.broadcast_to(np.maximum(_SHORTEST_WINDOW, _WINDOW_TO_REACH * reach), len(lengths))
     stride = window - reach
-    is_cut = lengths > longest_piece(reach)
+    is_cut = lengths > np.maximum(LONGEST_WHOLE_SUBJECT, window)
     counts = np.where(is_cut, -(-(lengths - reach) // stride), 1)
     owners = np.repeat(np.arange(len(lengths)), counts)
-    starts = (np.arange(len(owners)) - offsets_of(counts)[owners]) * stride
+    starts = (np.arange(len(owners)) - offsets_of(counts)[owners]) * stride[owners]
     rest = lengths[owners] - starts
-    return owners, starts, np.where(is_cut[owners], np.minimum(rest, window), rest)
+    sizes = np.where(is_cut[owners], np.minimum(rest, window[owners]), rest)
+    return Views(owners, starts, np.ones_like(owners)), sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +48,6 @@ class Pieces:
     def has_windows(self) -> bool:
         return len(self) != int(self.subjects[-1] - self.subjects[0]) + 1
 
-    def residues(self, index: int) -> Bytes:
-        return self.letters[self.starts[index] : self.starts[index] + self.lengths[index]]
-
 
 @dataclass(frozen=True)
 class Part:
@@ -80,7 +61,7 @@ class Part:
         first = int(np.searchsorted(database.offsets, self.start, side="right")) - 1
         last = int(np.searchsorted(database.offsets, self.stop, side="left"))
         bounds = np.clip(database.offsets[first : last + 1], self.start, self.stop) - self.start
-        owners, starts, lengths = windows(np.diff(bounds), self.reach)
+        (owners, starts, _), lengths = windows(np.diff(bounds), self.reach)
         letters = np.asarray(database.letters[self.start : self.stop])
         return Pieces(letters, bounds[owners] + starts, lengths, owners + first)
 

@@ -44,7 +44,11 @@ class Statistics(ABC):
 
     @abstractmethod
     def evalues(
-        self, scores: ArrayLike, query_length: int, subject_lengths: ArrayLike, space: SearchSpace
+        self,
+        scores: ArrayLike,
+        query_lengths: ArrayLike,
+        subject_lengths: ArrayLike,
+        space: SearchSpace,
     ) -> Floats:
         """For each score, how many as high the whole database is expected to give by chance."""
 
@@ -71,11 +75,16 @@ class LengthAdjustedStatistics(Statistics):
     score_step: int  # scores count as the multiple of this at or below them
 
     def evalues(
-        self, scores: ArrayLike, query_length: int, subject_lengths: ArrayLike, space: SearchSpace
+        self,
+        scores: ArrayLike,
+        query_lengths: ArrayLike,
+        subject_lengths: ArrayLike,
+        space: SearchSpace,
     ) -> Floats:
         rounded = np.asarray(scores, np.int64) // self.score_step * self.score_step
-        log_cells = math.log(self.k * self._cells(query_length, space))
-        return np.exp(log_cells - self.lambda_ * rounded)
+        lengths, which = np.unique(query_lengths, return_inverse=True)
+        log_cells = [math.log(self.k * self._cells(length, space)) for length in lengths.tolist()]
+        return np.asarray(np.exp(np.take(log_cells, which) - self.lambda_ * rounded))
 
     def _lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int:
         score = self._score_at(evalue, self._cells(query_length, space))
@@ -130,19 +139,23 @@ class FiniteSizeStatistics(Statistics):
         )
 
     def evalues(
-        self, scores: ArrayLike, query_length: int, subject_lengths: ArrayLike, space: SearchSpace
+        self,
+        scores: ArrayLike,
+        query_lengths: ArrayLike,
+        subject_lengths: ArrayLike,
+        space: SearchSpace,
     ) -> Floats:
-        scores, lengths = np.broadcast_arrays(scores, np.maximum(subject_lengths, 1))
-        shape, scores, lengths = scores.shape, scores.ravel(), lengths.ravel()
+        columns = np.broadcast_arrays(scores, query_lengths, np.maximum(subject_lengths, 1))
+        shape, (scores, of_queries, lengths) = columns[0].shape, map(np.ravel, columns)
         evalues = np.empty(len(scores))
         for start in range(0, len(scores), _CHUNK):
             part = slice(start, start + _CHUNK)
-            in_pair = self.pair_evalues(scores[part], query_length, lengths[part])
+            in_pair = self.pair_evalues(scores[part], of_queries[part], lengths[part])
             evalues[part] = in_pair * (space.residues / lengths[part])
         return evalues.reshape(shape)
 
     def pair_evalues(
-        self, scores: ArrayLike, query_length: int, subject_lengths: ArrayLike
+        self, scores: ArrayLike, query_lengths: ArrayLike, subject_lengths: ArrayLike
     ) -> Floats:
         """E-values as if each subject were the whole database."""
         scores = np.asarray(scores, np.float64)
@@ -152,7 +165,7 @@ class FiniteSizeStatistics(Statistics):
             for slope, intercept in (self.variance, self.covariance)
         )
         spread = np.sqrt(variance)
-        query_fits, query_room = _normal_integrals((query_length - covered) / spread)
+        query_fits, query_room = _normal_integrals((np.asarray(query_lengths) - covered) / spread)
         subject_fits, subject_room = _normal_integrals(
             (np.asarray(subject_lengths) - covered) / spread
         )

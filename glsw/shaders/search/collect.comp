@@ -4,11 +4,12 @@
 #include "compute.glsl"
 
 layout(std430, binding = 0) readonly buffer Scores { uvec4 scores[]; };
-layout(std430, binding = 1) readonly buffer Wanted { uvec2 wanted[]; };  // floor, N or 0
+layout(std430, binding = 1) readonly buffer Floors { uint floors[]; };
 layout(std430, binding = 2) writeonly buffer Found { uvec2 found[]; };   // slot, score
 layout(std430, binding = 3) buffer Counts { uvec2 counts[]; };           // found, vectors read
 
 uniform uint queryCount, vectorsPerQuery, capacity;
+uniform uint best;  // N, or 0 for all
 
 shared uint maxima[THREADS];
 shared uint lowest;
@@ -16,13 +17,13 @@ shared uint lowest;
 uint largest(uvec4 four) { return max(max(four.x, four.y), max(four.z, four.w)); }
 
 void main() {
-    uint first = GROUP * vectorsPerQuery, best = wanted[GROUP].y;
+    uint first = GROUP * vectorsPerQuery;
     uint mine = 0u;
     for (uint i = THREAD; i < vectorsPerQuery; i += THREADS) {
         mine = max(mine, largest(scores[first + i]));
     }
     maxima[THREAD] = mine;
-    if (THREAD == 0u) lowest = wanted[GROUP].x;
+    if (THREAD == 0u) lowest = floors[GROUP];
     memoryBarrierShared();
     barrier();
 

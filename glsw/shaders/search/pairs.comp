@@ -1,5 +1,5 @@
 #version 430 core
-// The Gotoh matrices of a list of (query, subject) pairs, in 32 bits, with where each best cell is.
+// The Gotoh matrices of a list of (profile, subject) pairs, in 32 bits, with where each best cell is.
 // A work group computes one block: THREADS x 8 rows, by a range of columns. A lane keeps 8 rows and
 // runs one column behind the lane above. Blocks leave their right and bottom edges in memory, which
 // starts as zeros; the blocks of one anti-diagonal run together.
@@ -15,33 +15,31 @@ struct Block {
 };
 
 layout(std430, binding = 0) readonly buffer Letters { uint letters[]; };
-layout(std430, binding = 1) readonly buffer Table { int table[]; };
-layout(std430, binding = 2) readonly buffer Blocks { Block blocks[]; };
-layout(std430, binding = 3) buffer Bottom { ivec2 bottom[]; };  // H, F
-layout(std430, binding = 4) buffer Right { ivec2 right[]; };    // H, E; then the lane's corner
-layout(std430, binding = 5) writeonly buffer Bests { ivec4 bests[]; };  // score, column, row, steps
+layout(std430, binding = 1) readonly buffer Rows { uint rows[]; };  // of the table, by position
+layout(std430, binding = 2) readonly buffer Table { int table[]; };
+layout(std430, binding = 3) readonly buffer Blocks { Block blocks[]; };
+layout(std430, binding = 4) buffer Bottom { ivec2 bottom[]; };  // H, F
+layout(std430, binding = 5) buffer Right { ivec2 right[]; };    // H, E; then the lane's corner
+layout(std430, binding = 6) writeonly buffer Bests { ivec4 bests[]; };  // score, column, row, steps
 #if DIRECTIONS
-layout(std430, binding = 6) writeonly buffer Directions { uint directions[]; };
+layout(std430, binding = 7) writeonly buffer Directions { uint directions[]; };
 #endif
 
 uniform int gapFirst, gapExtend;
+uniform uint paddingRow;
 
-shared int substitutions[LETTERS * LETTERS];
 shared ivec2 laneBests[THREADS];
 
 void main() {
     Block block = blocks[GROUP];
     uint lane = THREAD, rightAt = block.rightAt + lane * (ROWS + 1);
-    for (uint i = lane; i < LETTERS * LETTERS; i += THREADS) substitutions[i] = table[i];
-    memoryBarrierShared();
-    barrier();
 
     int H[ROWS], E[ROWS];
     uint tableRow[ROWS];
     for (int r = 0; r < ROWS; r++) {
         uint row = lane * ROWS + r;
-        tableRow[r] = LETTERS * PADDING;
-        if (row < block.rowCount) tableRow[r] = LETTERS * BYTE_OF(letters, block.queryAt + row);
+        tableRow[r] = LETTERS * paddingRow;
+        if (row < block.rowCount) tableRow[r] = LETTERS * rows[block.queryAt + row];
         H[r] = right[rightAt + r].x;
         E[r] = right[rightAt + r].y;
     }
@@ -65,7 +63,7 @@ void main() {
             corner = h;
             uint bits = 0u;
             for (int r = 0; r < ROWS; r++) {
-                int matched = diagonalH + substitutions[tableRow[r] + letter];
+                int matched = diagonalH + table[tableRow[r] + letter];
                 int openedE = H[r] - gapFirst, openedF = h - gapFirst;
                 E[r] = max(E[r] - gapExtend, openedE);
                 f = max(f - gapExtend, openedF);

@@ -1,18 +1,16 @@
-"""A job's finished blocks, on disk: where its scores wait their turn, and what a rerun resumes.
+"""A job's finished blocks, on disk, for a rerun to resume from.
 
 The file is a line of text, `glsw journal VERSION FINGERPRINT`, and then records. A record is its
 length and CRC-32, then little-endian integers: a block's five (64 bits), and, 32 bits each, the
-number of lists, the length of each, all their subjects and all their scores.
+number of its profiles, how many scores each has, all their subjects and all their scores.
 """
 
 import logging
 import os
 import struct
 import tempfile
-import threading
 import time
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -22,7 +20,7 @@ import locket
 import numpy as np
 
 from glsw.errors import InputError
-from glsw.host.scores import Found
+from glsw.host.scoring.scores import Scores
 from glsw.pool.blocks import Block
 
 VERSION = 1
@@ -35,50 +33,47 @@ _ABANDONED_SECONDS = 30 * 24 * 3600
 
 
 class Journal:
-    """One thread may add while another takes."""
-
     def __init__(self, file: IO[bytes], fingerprint: str, name: str) -> None:
         self._file, self._name = file, name
-        self._lock = threading.Lock()
-        self._places: defaultdict[int, list[int]] = defaultdict(list)  # by first query
         self.resumed: list[Block] = []
+        self._places: list[int] = []  # of those
         self.is_spent = False  # set it when the job is done, and the file is removed
         self._start(f"glsw journal {VERSION} {fingerprint}\n".encode())
         self._end = self._first_record = file.tell()
         while record := self._read(self._end):
             self.resumed.append(Block(*_BLOCK.unpack_from(record)))
-            self._note(self.resumed[-1])
+            self._places.append(self._end)
+            self._end = file.tell()
         file.truncate(self._end)  # a kill can tear the last record
 
     @property
     def is_empty(self) -> bool:
         return self._end == self._first_record
 
-    def add(self, block: Block, found: list[Found]) -> None:
-        counts = np.array([len(found), *(len(each.indices) for each in found)])
-        numbers = [counts, *(each.indices for each in found), *(each.scores for each in found)]
-        record = _BLOCK.pack(*block) + np.concatenate(numbers).astype(_NUMBER).tobytes()
-        with self._lock:
-            try:
-                self._file.seek(self._end)
-                self._file.write(_FRAME.pack(len(record), zlib.crc32(record)) + record)
-                self._file.flush()
-            except OSError as error:
-                error.filename = self._name
-                raise
-            self._note(block)
+    def add(self, block: Block, profile_count: int, scores: Scores) -> None:
+        """The scores are in the order of their profiles."""
+        counts = np.bincount(scores.profiles, minlength=profile_count)
+        numbers = np.concatenate([[profile_count], counts, scores.subjects, scores.values])
+        record = _BLOCK.pack(*block) + numbers.astype(_NUMBER).tobytes()
+        try:
+            self._file.seek(self._end)
+            self._file.write(_FRAME.pack(len(record), zlib.crc32(record)) + record)
+            self._file.flush()
+        except OSError as error:
+            error.filename = self._name
+            raise
+        self._end = self._file.tell()
 
-    def take(self, query: int) -> Iterator[tuple[Block, list[Found]]]:
-        """The blocks whose first query this is."""
-        for place in self._places.pop(query, ()):
-            with self._lock:
-                record = self._read(place)
-            if not record:
+    def resumed_scores(self, first: int, end: int) -> Iterator[tuple[Block, Scores]]:
+        """The resumed blocks that hold any of queries `first` to `end`."""
+        for block, place in zip(self.resumed, self._places, strict=True):
+            if block.first >= end or block.end <= first:
+                continue
+            if not (record := self._read(place)):
                 raise InputError(f"{self._name} changed during the search. Run the search again.")
             numbers = np.frombuffer(record, _NUMBER, offset=_BLOCK.size).astype(np.int64)
             counts, values = np.split(numbers[1:], numbers[:1])
-            indices, scores = (np.split(half, counts.cumsum()[:-1]) for half in np.split(values, 2))
-            yield Block(*_BLOCK.unpack_from(record)), list(map(Found, indices, scores))
+            yield block, Scores(np.repeat(np.arange(len(counts)), counts), *np.split(values, 2))
 
     def _start(self, header: bytes) -> None:
         line = self._file.readline(len(header) + 16)
@@ -94,10 +89,6 @@ class Journal:
             self._file.truncate()
             self._file.write(header)
             self._file.flush()
-
-    def _note(self, block: Block) -> None:
-        self._places[block.first].append(self._end)
-        self._end = self._file.tell()
 
     def _read(self, place: int) -> bytes:
         """Empty unless a whole, sound record is there."""

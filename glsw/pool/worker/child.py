@@ -22,8 +22,8 @@ from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
     from glsw.devices import DeviceThread
-    from glsw.pool.messages import Task, Tracing
-    from glsw.pool.scorer import Scorer
+    from glsw.pool.messages import AlignTask, ScanTask
+    from glsw.pool.worker.scorer import Scorer
 
 BEAT_SECONDS = 0.25
 
@@ -116,10 +116,10 @@ def main() -> None:
 
 
 def _serve(parent: _Parent, thread: "DeviceThread", settings: Settings) -> None:
-    from glsw.pool.scorer import Scorer
+    from glsw.pool.worker.scorer import Scorer
 
     scorer = Scorer(thread, settings.options, settings.name, settings.task_seconds)
-    parent.send(scorer.card())
+    parent.send(scorer.info())
     while True:
         try:
             order = parent.orders.get(timeout=_UNUSED_SECONDS)
@@ -133,9 +133,11 @@ def _serve(parent: _Parent, thread: "DeviceThread", settings: Settings) -> None:
         scorer.release()
 
 
-def _score(parent: _Parent, scorer: "Scorer", task: "Task | Tracing", path: Path | None) -> object:
+def _score(
+    parent: _Parent, scorer: "Scorer", task: "ScanTask | AlignTask", path: Path | None
+) -> object:
     from glsw.host.scheduling.scheduler import CancelledError
-    from glsw.pool.messages import Stopped, Tracing
+    from glsw.pool.messages import AlignTask, Stopped
 
     noted = _allocated(scorer)
 
@@ -147,8 +149,8 @@ def _score(parent: _Parent, scorer: "Scorer", task: "Task | Tracing", path: Path
         return parent.stop.is_set()
 
     try:
-        if isinstance(task, Tracing):
-            return scorer.trace(task, should_stop)
+        if isinstance(task, AlignTask):
+            return scorer.align(task, should_stop)
         assert path is not None
         return scorer.score(task, path, should_stop)
     except CancelledError:

@@ -13,12 +13,21 @@ from distributed import Client, KilledWorker
 
 from glsw.errors import DeviceError, OptionError
 from glsw.options import DeviceOptions
-from glsw.pool.desk import Desk
+from glsw.pool import quiet_dask
 from glsw.pool.folder import PoolFolder, UnreachableError
-from glsw.pool.lending import enlist, run_task
-from glsw.pool.messages import FAILED, TASK_NAME, Answer, Card, Failed, Needs, Task, Tracing
-from glsw.pool.nodes import quiet_dask
+from glsw.pool.messages import (
+    FAILED,
+    TASK_NAME,
+    AlignTask,
+    Answer,
+    Failed,
+    Requirements,
+    ScanTask,
+    WorkerInfo,
+)
+from glsw.pool.scheduler import PoolSchedulerPlugin
 from glsw.pool.shards import Shard
+from glsw.pool.worker.plugin import enlist, run_task
 from glsw.version import __version__
 
 Result = TypeVar("Result")
@@ -33,7 +42,7 @@ _CANCELLATIONS = CancelledError, asyncio.CancelledError  # a loop turns the firs
 @dataclass(frozen=True)
 class Survey:
     time: float  # on the scheduler's clock
-    workers: list[Card]
+    workers: list[WorkerInfo]
     jobs: list[dict[str, Any]]
 
 
@@ -52,7 +61,7 @@ class Link:
         self._overdue: Future[Any] | None = None  # a call that the scheduler has left unanswered
         if isinstance(pool, Client):
             self._client = pool
-            self._add_desk()
+            self._add_plugin()
         else:
             self.reconnect()
 
@@ -100,9 +109,9 @@ class Link:
                 f"the scheduler has glsw {reply['version']}, and this is {__version__}. "
                 "Install the same version on both, and restart the scheduler."
             )
-        cards = [Card.of(entries) for entries in reply["workers"].values()]
-        cards += map(self._stranger, reply["strangers"])
-        return Survey(reply["time"], cards, list(reply["jobs"]))
+        infos = [WorkerInfo.of(entries) for entries in reply["workers"].values()]
+        infos += map(self._stranger, reply["strangers"])
+        return Survey(reply["time"], infos, list(reply["jobs"]))
 
     def post(self, name: str, job: dict[str, Any] | None) -> None:
         self._call("glsw_post", name=name, job=job)
@@ -117,7 +126,9 @@ class Link:
             data, is_last = bytes(chunk), number + 1 == len(chunks)
             self._call("glsw_store", digest=digest, number=number, chunk=data, is_last=is_last)
 
-    def submit(self, task: Task | Tracing, needs: Needs, ticket: float) -> "Future[Answer]":
+    def submit(
+        self, task: ScanTask | AlignTask, requirements: Requirements, ticket: float
+    ) -> "Future[Answer]":
         """Tasks with an earlier ticket run first. Cancelling the future withdraws the task."""
         client = self._client
 
@@ -128,7 +139,7 @@ class Link:
                 run_task,
                 task,
                 key=f"{TASK_NAME}-{uuid.uuid4().hex}",
-                resources=needs.resources(),
+                resources=requirements.resources(),
                 priority=-ticket,
                 fifo_timeout="0ms",
             )
@@ -178,17 +189,17 @@ class Link:
             raise _lost()
         return self.result(self._start(client, getattr(scheduler, name)(**arguments)))
 
-    def _add_desk(self) -> None:
+    def _add_plugin(self) -> None:
         if self._client.status != "running":
             raise DeviceError("pool is a Client that is not connected. Give a running one.")
         try:
-            self._client.register_plugin(Desk())
+            self._client.register_plugin(PoolSchedulerPlugin())
         except ImportError as error:
             raise DeviceError(
                 f"the cluster's scheduler cannot import glsw ({error}). Install it there."
             ) from error
 
-    def _stranger(self, address: str) -> Card:
+    def _stranger(self, address: str) -> WorkerInfo:
         """A worker of the user's cluster that has yet to say what it has."""
         client = self._client
 
@@ -200,7 +211,7 @@ class Link:
             self._strangers[address] = self._start(client, ask())
         asked = self._strangers[address]
         reason = self.result(asked) if asked.done() else ""
-        return Card(address, state=FAILED, reason=reason) if reason else Card(address)
+        return WorkerInfo(address, state=FAILED, reason=reason) if reason else WorkerInfo(address)
 
     def _close_client(self) -> None:
         with suppress(OSError, asyncio.TimeoutError):

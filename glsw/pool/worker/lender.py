@@ -2,30 +2,34 @@
 
 import logging
 import math
+import pickle
+import queue
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from glsw.pool.child import Settings, Signal
+from glsw.host.paths import Paths
 from glsw.pool.messages import (
     BUSY,
     FAILED,
     LENT,
-    Card,
+    AlignTask,
     Failed,
+    ScanTask,
     Scored,
     Stopped,
-    Task,
-    Traced,
-    Tracing,
+    WorkerInfo,
 )
-from glsw.pool.supervisor import Child
+from glsw.pool.worker.child import BEAT_SECONDS, Notice, Settings, Signal
 from glsw.pool.worker.idle import IdleMonitor, IdleState
 
-Reply = Scored | Traced | Stopped | Failed
+Reply = Scored | Paths | Stopped | Failed
 
 _log = logging.getLogger("glsw")
 
@@ -35,6 +39,8 @@ _PATIENCE_SECONDS = 6.0
 _STARTING_PATIENCE_SECONDS = 120.0  # a driver may hold the GIL while it compiles
 _MOST_FAILURES = 3  # in a row; then the device rests, so that it does not draw every task
 _REST_SECONDS = 60.0
+# Not multiprocessing: it reruns the user's script, and Dask's daemon workers may not use it.
+_START = "import sys; sys.path[:] = sys.argv[1:]; from glsw.pool.worker.child import main; main()"
 
 
 class Lender:
@@ -43,7 +49,7 @@ class Lender:
     def __init__(self, settings: Settings, monitor: IdleMonitor | None = None) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._settings, self._monitor = settings, monitor
-        self._card = Card(settings.name)
+        self._info = WorkerInfo(settings.name)
         self._owner = IdleState(False, 0.0, "") if monitor else _ALWAYS
         self._child: Child | None = None
         self._failures = 0
@@ -54,27 +60,27 @@ class Lender:
         for target in (self._keep_child, self._watch_owner) if monitor else (self._keep_child,):
             threading.Thread(target=target, name="glsw-lender", daemon=True).start()
 
-    def card(self) -> Card:
-        card, owner = self._card, self._owner
-        if card.state != LENT:
-            return card
+    def info(self) -> WorkerInfo:
+        info, owner = self._info, self._owner
+        if info.state != LENT:
+            return info
         state = LENT if owner.idle else BUSY
-        return replace(card, state=state, reason=owner.reason, idle_seconds=owner.idle_seconds)
+        return replace(info, state=state, reason=owner.reason, idle_seconds=owner.idle_seconds)
 
-    def score(self, task: Task | Tracing, path: Path | None) -> Reply:
-        """`path` is the shard of a Task."""
+    def score(self, task: ScanTask | AlignTask, path: Path | None) -> Reply:
+        """`path` is the shard of a ScanTask."""
         with self._using_child:
             with self._ordering:
                 child = self._child
-                if child is None or not child.is_alive or self.card().state != LENT:
+                if child is None or not child.is_alive or self.info().state != LENT:
                     return Stopped()
                 child.send((task, path))
             # Patience grows, in case the silence was only a slow compiler.
             answer: Reply = child.answer(_PATIENCE_SECONDS * 4**self._failures)
             if isinstance(answer, Scored):
                 self._failures = 0
-                done = self._card.tasks_done + 1
-                self._card = replace(self._card, pace=(*answer.pace,), tasks_done=done)
+                done = self._info.tasks_done + 1
+                self._info = replace(self._info, pace=(*answer.pace,), tasks_done=done)
             return self._fail(answer.reason) if isinstance(answer, Failed) else answer
 
     def fail(self, reason: str) -> Failed:
@@ -96,16 +102,16 @@ class Lender:
             child, self._child = self._child, None
         if child is not None:
             child.close()
-        card = Card(self._card.name, tasks_done=self._card.tasks_done)
+        info = WorkerInfo(self._info.name, tasks_done=self._info.tasks_done)
         if is_lasting or self._failures >= _MOST_FAILURES:
-            card = replace(card, state=FAILED, reason=reason)
+            info = replace(info, state=FAILED, reason=reason)
             self._failures, self._retry_at = 0, time.monotonic() + _REST_SECONDS
-        if not self._closed.is_set() and card != self._card:
-            plan = f"It gets no work for {_REST_SECONDS:g} s" if card.reason else "Restarting it"
+        if not self._closed.is_set() and info != self._info:
+            plan = f"It gets no work for {_REST_SECONDS:g} s" if info.reason else "Restarting it"
             _log.warning("the device failed: %s. %s.", reason.rstrip("."), plan)
-        self._card = card
+        self._info = info
         self.on_change()
-        return Failed(f"{card.name}: {reason}")
+        return Failed(f"{info.name}: {reason}")
 
     def _keep_child(self) -> None:
         while not self._closed.is_set():
@@ -129,7 +135,7 @@ class Lender:
         if isinstance(answer, Failed):
             self._fail(answer.reason, is_lasting=True)
             return
-        self._card = replace(answer, state=LENT, tasks_done=self._card.tasks_done)
+        self._info = replace(answer, state=LENT, tasks_done=self._info.tasks_done)
         _log.info("lending %s%s", answer.device, " while this machine is idle" if monitor else "")
         self.on_change()
 
@@ -144,3 +150,68 @@ class Lender:
                 if was_idle and self._child is not None:
                     self._child.send(Signal.STOP)
             self.on_change()
+
+
+class Child:
+    """Starts the process that holds the device, and notices when it dies or hangs."""
+
+    def __init__(self, settings: Settings, on_memory_change: Callable[[], None]) -> None:
+
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self._on_memory_change = on_memory_change
+        self._orders: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._heard = threading.Event()
+        self.send(settings)
+        for target in (self._write, self._read):
+            threading.Thread(target=target, name="glsw-child", daemon=True).start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, order: object) -> None:
+        """Never blocks, even if the child is frozen."""
+        self._orders.put(order)
+
+    def answer(self, patience: float) -> Any:
+        """The next answer, or Failed once the child has died or been silent for `patience`."""
+        # Silence is counted in waits, so that time spent suspended along with the child is not.
+        silence = 0.0
+        while silence < patience:
+            with suppress(queue.Empty):
+                return self._answers.get(timeout=BEAT_SECONDS)
+            silence = 0.0 if self._heard.is_set() else silence + BEAT_SECONDS
+            self._heard.clear()
+        return Failed(f"the device's process did not answer for {patience:g} s.")
+
+    def close(self) -> None:
+        self._process.kill()
+        self.send(None)
+        with suppress(subprocess.TimeoutExpired):  # it may be stuck inside the driver
+            self._process.wait(5)
+
+    def _write(self) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError), self._process.stdin as pipe:
+            while (order := self._orders.get()) is not None:
+                pickle.dump(order, pipe, pickle.HIGHEST_PROTOCOL)
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with suppress(OSError, EOFError, pickle.UnpicklingError), self._process.stdout as pipe:
+            while True:
+                message = pickle.load(pipe)
+                self._heard.set()
+                if isinstance(message, Notice):
+                    _log.log(message.level, "%s", message.text)
+                elif message is Signal.MEMORY:
+                    self._on_memory_change()
+                elif message is not Signal.BEAT:
+                    self._answers.put(message)
+        self._answers.put(Failed(f"the device's process ended with status {self._process.wait()}."))

@@ -10,11 +10,12 @@ from pathlib import Path
 from distributed import Client, Security, SpecCluster
 
 from glsw.options import DEFAULT_TASK_SECONDS, LOOPBACK, DeviceOptions
-from glsw.pool.child import Settings
-from glsw.pool.lender import Lender
-from glsw.pool.lending import Lending
-from glsw.pool.nodes import PoolScheduler, PoolWorker, quiet_dask
+from glsw.pool import quiet_dask
+from glsw.pool.scheduler import PoolScheduler
 from glsw.pool.shards import ShardCache
+from glsw.pool.worker.child import Settings
+from glsw.pool.worker.lender import Lender
+from glsw.pool.worker.plugin import PoolWorker, PoolWorkerPlugin
 
 
 @contextmanager
@@ -31,8 +32,8 @@ def private_pool(devices: list[int], options: DeviceOptions) -> Iterator[Client]
         for number, device in enumerate(devices):
             chosen = replace(options, device=device)
             settings = Settings(f"gpu-{number}", chosen, DEFAULT_TASK_SECONDS, low_priority=False)
-            lending = Lending(stack.enter_context(closing(Lender(settings))), shards)
-            own = {"lending": lending, "local_directory": folder}
+            plugin = PoolWorkerPlugin(stack.enter_context(closing(Lender(settings))), shards)
+            own = {"plugin": plugin, "local_directory": folder}
             workers[number] = {"cls": PoolWorker, "options": common | own}
         stack.enter_context(quiet_dask())
         scheduler = {"cls": PoolScheduler, "options": {**common, "port": 0}}

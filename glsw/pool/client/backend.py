@@ -1,0 +1,155 @@
+"""A pool as the search's backend: its workers scan and align, and the client does the rest."""
+
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Client
+
+from glsw.errors import DeviceError, OptionError
+from glsw.host.io.cache import cache_folder
+from glsw.host.paths import Paths
+from glsw.host.scoring.profiles import Pairs
+from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.options import DeviceOptions, PoolOptions
+from glsw.pool.client.aligning import PoolAligner
+from glsw.pool.client.dispatcher import Dispatcher, PoolJob
+from glsw.pool.client.journal import open_journal
+from glsw.pool.client.link import Link
+from glsw.pool.client.private import private_pool
+from glsw.pool.folder import PoolFolder
+from glsw.pool.messages import Requirements, Scored
+from glsw.pool.shards import Shard, plan_shards
+from glsw.search.prepare import Batch
+from glsw.search.request import Search
+from glsw.search.scan import BATCH_SECONDS, Backend, Stats
+from glsw.version import __version__
+
+_log = logging.getLogger("glsw")
+
+_LEAVING_SECONDS = 1.0  # a dispatcher may be stuck on a silent scheduler, and Ctrl-C must not be
+_LEAST_BATCH_ROWS = 4096
+
+
+@dataclass
+class PoolStats(Stats):
+    resumed_cells: int = 0  # found in the journal; `cells` leaves them out
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Pool:
+    """A link to a pool. With `devices`, it starts a private pool on them."""
+
+    def __init__(self, options: DeviceOptions, pool: PoolOptions, devices: list[int]) -> None:
+        self.stats = PoolStats()
+        self._options, self._patience = options, 0.0 if devices else pool.wait
+        least = 430 if options.kernel == "wavefront" else 330 if options.needs_opengl else 0
+        video_mb = -(-(pool.min_video_memory or 0) >> 20)
+        self._requirements = Requirements(max(least, pool.opengl_code), video_mb)
+        self._process, self._is_closed = os.getpid(), False
+        self._turn = threading.Lock()
+        self._running: set[Dispatcher] = set()
+        self._shards: dict[Shard, str] = {}
+        self._devices: dict[str, str] = {}  # by worker
+        self._kernels: set[str] = set()
+        with ExitStack() as stack:
+            target = pool.pool
+            if devices:
+                target = stack.enter_context(private_pool(devices, options))
+            elif isinstance(target, str | os.PathLike):
+                target = PoolFolder.open(Path(target))
+            elif not isinstance(target, Client):
+                raise OptionError(f"pool is {target!r}. Give a folder or a distributed.Client.")
+            self._link = Link(target, replace(options, kernel="auto"))
+            stack.callback(self._link.close)
+            self._disconnect = stack.pop_all().close
+
+    @contextmanager
+    def backend(self, search: Search) -> Iterator[Backend]:
+        if os.getpid() != self._process:
+            raise DeviceError("a pool does not survive a fork. Open a Searcher in each process.")
+        if self._is_closed:
+            raise DeviceError("this Searcher is closed. Open another.")
+        started = time.perf_counter()
+        self._shards = self._shards or plan_shards(search.database.subjects)
+        self.stats.load_seconds += time.perf_counter() - started
+        job = PoolJob(search, self._shards, self._options, self._requirements, self._patience)
+        with open_journal(cache_folder("journals"), _fingerprint(job)) as journal:
+            since = time.perf_counter() - self.stats.seconds
+            dispatcher = Dispatcher(job, self._link, journal, lambda s: self._note(job, s, since))
+            if resumed := dispatcher.cells_done:
+                self.stats.resumed_cells += resumed
+                _log.info("resuming: %d%% is done", 100 * resumed // search.cells)
+            thread = threading.Thread(target=dispatcher.run, args=[self._turn], daemon=True)
+            self._running.add(dispatcher)
+            thread.start()
+            try:
+                yield _PoolBackend(job, dispatcher, PoolAligner(job, self._link, dispatcher))
+                journal.is_spent = True
+            finally:
+                dispatcher.stop.set()
+                thread.join(_LEAVING_SECONDS)
+                self._running.discard(dispatcher)
+
+    def close(self) -> None:
+        if self._is_closed or os.getpid() != self._process:
+            return
+        self._is_closed = True
+        for dispatcher in self._running.copy():
+            dispatcher.stop.set()
+        if self._turn.acquire(timeout=_LEAVING_SECONDS):
+            self._turn.release()
+        self._disconnect()
+
+    def _note(self, job: PoolJob, scored: Scored, since: float) -> None:
+        stats, cells = self.stats, job.cells(scored.block)
+        self._devices[scored.worker] = scored.device
+        self._kernels.add(scored.kernel)
+        count, names = len(self._devices), ", ".join(sorted(set(self._devices.values())))
+        stats.device = f"{count} {'worker' if count == 1 else 'workers'} ({names})"
+        stats.kernel = " and ".join(sorted(self._kernels))
+        stats.cells += cells
+        stats.padded_cells += scored.padded_cells
+        stats.seconds = time.perf_counter() - since
+        stats.submissions_ms += scored.submissions_ms
+        stats.tasks.append({"worker": scored.worker, "cells": cells, "seconds": scored.seconds})
+
+
+@dataclass(eq=False)
+class _PoolBackend:
+    job: PoolJob
+    dispatcher: Dispatcher
+    aligner: PoolAligner
+    depth = 16  # the others work on while a silent worker is given up, which takes some seconds
+
+    def batch_rows(self) -> float:
+        letters = self.job.search.database.subjects.residue_count
+        return max(self.dispatcher.cells_at_once * BATCH_SECONDS / letters, _LEAST_BATCH_ROWS)
+
+    def scan(self, batch: Batch, thresholds: Thresholds) -> Scores:
+        return self.dispatcher.scan(batch, thresholds)
+
+    def align(self, pairs: Pairs) -> Paths:
+        return self.aligner.align(pairs)
+
+    def is_stopped(self) -> bool:
+        return self.dispatcher.stop.is_set()
+
+
+def _fingerprint(job: PoolJob) -> str:
+    """Covers all that decides the scores, and nothing that decides only their speed."""
+    costs, queries = job.search.database.costs, job.search.queries
+    facts = __version__, job.digests, (costs.gap_first, costs.gap_extend, len(queries))
+    text = f"({', '.join(map(repr, facts))}, {job.search.options.identity()})"
+    digest = hashlib.sha256(text.encode())
+    for array in (costs.table, costs.codes, queries.offsets, queries.letters):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,25 @@
+"""The one search that every command, device and pool runs."""
+
+from collections.abc import Generator
+
+from glsw.search.prepare import Batch, batches
+from glsw.search.rank import HitTable, rank
+from glsw.search.refine import refine
+from glsw.search.request import Search
+from glsw.search.scan import Hardware
+from glsw.search.select import select, thresholds
+from glsw.threads import ahead, in_background
+
+
+def run(search: Search, hardware: Hardware) -> Generator[HitTable, None, None]:
+    """A table for each batch of queries, in order. Later batches go on while one is written."""
+    with hardware.backend(search) as backend:
+
+        def hits_of(batch: Batch) -> HitTable:
+            scores = backend.scan(batch, thresholds(search, batch))
+            chosen = select(search, batch, scores)
+            paths = refine(search, batch, chosen, backend)
+            return rank(search, batch, scores, chosen, paths)
+
+        prepared = batches(search, backend.batch_rows)
+        yield from ahead(in_background, hits_of, prepared, backend.depth)
