@@ -1,0 +1,27 @@
+"""A search that the release left half done is resumed.
+
+The journal's name is the search's fingerprint, which covers glsw's version. So this holds for as
+long as the version is the sample's.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+SAMPLES = Path(__file__).parents[1] / "data" / "released"
+
+
+def test_a_released_journal_is_resumed(pool, cache, as_local, monkeypatch):
+    released = json.loads((SAMPLES / "surface.json").read_text())["journal"]
+    (journal,) = SAMPLES.glob("*.journal")
+    (cache / "journals").mkdir(parents=True)
+    copy = Path(shutil.copy(journal, cache / "journals"))
+    pool.work("worker")
+    pool.serve()
+    monkeypatch.chdir(SAMPLES)
+
+    outcome = as_local(released["search"], "--pool", pool.folder)
+
+    assert outcome.stats["resumed_cells"] == released["cells"] > 0
+    assert outcome.stats["cells"] > 0
+    assert not copy.exists()
