@@ -90,6 +90,10 @@ def search_cases(has_real_files: bool) -> Iterator[Case]:
     yield Case("dna/opengl-3.3", f"compare {searches['dna']} --device gl", variables=OPENGL_3_3)
     # Scores on both sides of 2,048, where 16-bit floats stop counting exactly.
     yield Case("half-overflow/wavefront", "compare @titan.fa @titans.fa --kernel wavefront")
+    # And past 2 ** 24, where 32-bit floats do.
+    huge = "compare @huge.fa @huge.fa --match 9999 --mismatch -9999 --strand plus --outfmt 6"
+    for kernel in ("diagonal", "tiled", "wavefront"):
+        yield Case(f"float-overflow/{kernel}", f"{huge} --kernel {kernel}")
 
 
 def option_cases() -> Iterator[Case]:
@@ -194,6 +198,7 @@ def write_inputs(folder: Path) -> None:
     titan = drawn(PROTEIN, 2500)
     write("titan.fa", [titan])
     write("titans.fa", [mutated(titan, PROTEIN, 0.1), *(titan[:n] for n in range(340, 380, 5))])
+    write("huge.fa", [drawn(DNA, 1701)])
 
     flanks = [(drawn(PROTEIN, 60), drawn(PROTEIN, 60)) for _ in range(3)]
     middles = "Q" * 30, "PGS" * 12, drawn(PROTEIN, 30).lower() + "BZXUO*"
