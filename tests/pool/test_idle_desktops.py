@@ -18,7 +18,7 @@ import pytest
 
 from glsw.pool.worker.idle import IdleMonitor, IdleRules, Probes
 from glsw.pool.worker.idle.desktop import InputProbe, open_desktop
-from glsw.pool.worker.idle.probe import ProbeError
+from glsw.pool.worker.idle.probes import ProbeError
 from glsw.pool.worker.idle.x11 import X11Input
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux desktops")

@@ -7,7 +7,7 @@ import pytest
 
 from glsw.errors import OptionError
 from glsw.pool.worker.idle import IdleMonitor, IdleRules, IdleState, Probes
-from glsw.pool.worker.idle.probe import CpuSeconds, ProbeError, VideoMemory
+from glsw.pool.worker.idle.probes import CpuSeconds, ProbeError, VideoMemory
 
 MB = 1 << 20
 OPTIONS = {

@@ -11,10 +11,8 @@ import psutil
 import pytest
 
 from glsw.pool.worker.idle import lower_priority, own_process_tree
-from glsw.pool.worker.idle.native import MacInput, WindowsInput
-from glsw.pool.worker.idle.probe import ProbeError, VideoMemory
-from glsw.pool.worker.idle.processes import CpuProbe
-from glsw.pool.worker.idle.video_memory import VideoMemoryProbe
+from glsw.pool.worker.idle.desktop import MacInput, WindowsInput
+from glsw.pool.worker.idle.probes import CpuProbe, ProbeError, VideoMemory, VideoMemoryProbe
 
 BURN_TWICE = """
 import time

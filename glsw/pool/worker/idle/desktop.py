@@ -1,5 +1,9 @@
-"""Finds this machine's desktop, and the way to ask it about the keyboard and mouse."""
+"""Time since the last key or mouse event, on whichever desktop this machine has.
 
+X11 and Wayland have files of their own. Windows, macOS and GNOME each answer one call.
+"""
+
+import ctypes
 import math
 import os
 import sys
@@ -7,15 +11,34 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from glsw.pool.worker.idle.mutter import MutterInput
-from glsw.pool.worker.idle.native import MacInput, WindowsInput
-from glsw.pool.worker.idle.probe import Probe, ProbeError
+from glsw.pool.worker.idle.probes import Probe, ProbeError
 from glsw.pool.worker.idle.wayland import WaylandInput
 from glsw.pool.worker.idle.x11 import X11Input, XwaylandError
 
 LOGIND_SESSIONS = Path("/run/systemd/sessions")
 RETRY_SECONDS = 1.0
+
+
+# Windows
+TICK_RANGE = 1 << 32
+# An event may be stamped slightly after the tick count that is read next.
+FUTURE_TICKS = 60_000
+SERVICES_SESSION = 0
+
+# macOS
+CORE_GRAPHICS = "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics"
+HID_SYSTEM_STATE = 1
+ANY_INPUT_EVENT = 0xFFFFFFFF
+
+
+# GNOME
+MUTTER_SERVICE = "org.gnome.Mutter.IdleMonitor"
+MUTTER_PATH = "/org/gnome/Mutter/IdleMonitor/Core"
+REPLY_SECONDS = 1.0
+# Each call wakes the bus and the compositor.
+CALL_SECONDS = 0.008
 
 
 def open_desktop(
@@ -99,3 +122,95 @@ class InputProbe:
         if self._probe is not None:
             self._probe.close()
             self._probe = None
+
+
+class _LastInputInfo(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_uint32), ("tick", ctypes.c_uint32))
+
+
+class WindowsInput:
+    """Reads the seconds since the last input of this login."""
+
+    def __init__(self, libraries: Any = None) -> None:
+        self._libraries = libraries or vars(ctypes)["windll"]
+        session = ctypes.c_uint32(SERVICES_SESSION)
+        self._libraries.kernel32.ProcessIdToSessionId(os.getpid(), ctypes.pointer(session))
+        if session.value == SERVICES_SESSION:
+            raise ProbeError(
+                "a Windows service sees no input. Start the worker at the user's login"
+            )
+
+    def read(self) -> float:
+        last_input = _LastInputInfo(size=ctypes.sizeof(_LastInputInfo))
+        if not self._libraries.user32.GetLastInputInfo(ctypes.pointer(last_input)):
+            raise ProbeError("GetLastInputInfo failed. Start the worker at the user's login")
+        # Both counts wrap around after 49.7 days.
+        elapsed: int = (self._libraries.kernel32.GetTickCount() - last_input.tick) % TICK_RANGE
+        return 0.0 if elapsed > TICK_RANGE - FUTURE_TICKS else elapsed / 1000
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+class MacInput:
+    """Reads the seconds since the last event from any input device."""
+
+    def __init__(self, core_graphics: Any = None) -> None:
+        try:
+            library = core_graphics or ctypes.CDLL(CORE_GRAPHICS)
+        except OSError:
+            raise ProbeError("CoreGraphics did not load. Start the worker at login") from None
+        self._seconds_since = library.CGEventSourceSecondsSinceLastEventType
+        self._seconds_since.argtypes = [ctypes.c_int32, ctypes.c_uint32]
+        self._seconds_since.restype = ctypes.c_double
+
+    def read(self) -> float:
+        return float(self._seconds_since(HID_SYSTEM_STATE, ANY_INPUT_EVENT))
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+class MutterInput:
+    """Reads the seconds since the last input from Mutter's IdleMonitor, on the session bus."""
+
+    def __init__(self, bus_address: str) -> None:
+        try:
+            from jeepney import DBusAddress, MessageFlag, new_method_call
+            from jeepney.io.blocking import open_dbus_connection
+        except ImportError:
+            raise ProbeError("on GNOME, run: pip install jeepney") from None
+        self._call = new_method_call(
+            DBusAddress(MUTTER_PATH, MUTTER_SERVICE, MUTTER_SERVICE), "GetIdletime"
+        )
+        self._call.header.flags |= MessageFlag.no_auto_start
+        self._asked = -math.inf
+        self._seconds = 0.0
+        try:
+            self._bus = open_dbus_connection(bus_address)
+        except (OSError, RuntimeError, ValueError):
+            raise ProbeError("on GNOME, check DBUS_SESSION_BUS_ADDRESS") from None
+        try:
+            self.read()
+        except ProbeError:
+            self.close()
+            raise
+
+    def read(self) -> float:
+        if time.monotonic() - self._asked >= CALL_SECONDS:
+            self._seconds = self._ask()
+            self._asked = time.monotonic()
+        return self._seconds + time.monotonic() - self._asked
+
+    def close(self) -> None:
+        self._bus.close()
+
+    def _ask(self) -> float:
+        from jeepney.wrappers import DBusErrorResponse, unwrap_msg
+
+        try:
+            reply = self._bus.send_and_get_reply(self._call, timeout=REPLY_SECONDS)
+            milliseconds: int = unwrap_msg(reply)[0]
+        except (OSError, DBusErrorResponse):
+            raise ProbeError("GNOME's IdleMonitor does not answer") from None
+        return milliseconds / 1000

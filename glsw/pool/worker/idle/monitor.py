@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from glsw.pool.worker.idle.desktop import InputProbe
-from glsw.pool.worker.idle.probe import CpuSeconds, Probe, VideoMemory
-from glsw.pool.worker.idle.processes import CpuProbe, own_process_tree
-from glsw.pool.worker.idle.rules import IdleRules
-from glsw.pool.worker.idle.video_memory import VideoMemoryProbe
-from glsw.pool.worker.idle.watches import CpuWatch, InputWatch, VideoMemoryWatch, Watch
+from glsw.pool.worker.idle.probes import (
+    CpuProbe,
+    CpuSeconds,
+    Probe,
+    VideoMemory,
+    VideoMemoryProbe,
+    own_process_tree,
+)
+from glsw.pool.worker.idle.rules import CpuWatch, IdleRules, InputWatch, VideoMemoryWatch, Watch
 
 CLOSE_SECONDS = 1.0
 

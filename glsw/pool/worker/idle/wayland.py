@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from itertools import count
 
-from glsw.pool.worker.idle.probe import ProbeError
+from glsw.pool.worker.idle.probes import ProbeError
 
 DISPLAY, REGISTRY, CALLBACK = 1, 2, 3
 SYNC, GET_REGISTRY, BIND = 0, 1, 0

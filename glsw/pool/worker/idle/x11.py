@@ -8,7 +8,7 @@ import struct
 from ctypes import POINTER, Structure, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_void_p
 from typing import Any
 
-from glsw.pool.worker.idle.probe import ProbeError
+from glsw.pool.worker.idle.probes import ProbeError
 
 QUERY_EXTENSION = 98
 SCREEN_SAVER_QUERY_INFO = 1
