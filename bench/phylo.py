@@ -29,15 +29,13 @@ from phylo_tools import (
 import glsw
 from glsw.options import DeviceOptions, parse_device
 from glsw.phylo.alignment import read_alignment
-from glsw.phylo.chain import Chain
-from glsw.phylo.likelihood import Likelihood, NumpyLikelihood
-from glsw.phylo.models import parse_model
+from glsw.phylo.backends import with_likelihood
+from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns
+from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.likelihood.shaders import ShaderLikelihood
+from glsw.phylo.mcmc import Chain, Sampler
 from glsw.phylo.newick import Edges, read_tree
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
-from glsw.phylo.patterns import Patterns
-from glsw.phylo.running import with_likelihood
-from glsw.phylo.sampler import Sampler
-from glsw.phylo.shader_likelihood import ShaderLikelihood
 
 Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is within its bounds
 

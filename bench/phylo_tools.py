@@ -15,10 +15,10 @@ from harness import ToolError, cpu_seconds, progress
 
 import glsw
 from glsw.phylo.estimates import estimate
-from glsw.phylo.models import parse_model
+from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.newick import format_tree
 from glsw.phylo.samples import Samples
-from glsw.phylo.tree import Tree
 
 MODEL = "GTR+G4"
 TRUE_MODEL = "GTR{1.5,6.0,0.8,0.4,9.0}+F{0.32,0.29,0.11,0.28}+G4{0.5}"

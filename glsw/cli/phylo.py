@@ -94,7 +94,7 @@ def _score(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
     from glsw.host.io.output import refuse_overwriting, text_output
     from glsw.phylo.analysis import sample_trees
-    from glsw.phylo.plots import plot_trace, plot_tree
+    from glsw.phylo.io.plots import plot_trace, plot_tree
     from glsw.reports.plot import check_plot
 
     plots = [arguments.plot_trace, arguments.plot_tree]

@@ -1,1 +1,4 @@
-"""Bayesian phylogenetics of DNA, with the likelihood on the GPU."""
+"""Bayesian phylogenetics of DNA, with the likelihood on the GPU.
+
+Pickles of a Posterior name the modules of the classes that it holds, so those must not move.
+"""

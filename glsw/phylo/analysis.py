@@ -13,11 +13,13 @@ from glsw.errors import InputError, OptionError
 from glsw.host.io.output import refuse_overwriting
 from glsw.options import DeviceOptions, parse_device, require_positive
 from glsw.phylo.alignment import Alignment, read_alignment
-from glsw.phylo.chain import Chain
-from glsw.phylo.checkpoint import START_AGAIN, Checkpoint
-from glsw.phylo.files import output_paths, write_samples, write_summary
-from glsw.phylo.likelihood import Likelihood, NoData
-from glsw.phylo.models import parse_model
+from glsw.phylo.backends import with_likelihood
+from glsw.phylo.io.checkpoint import START_AGAIN, Checkpoint
+from glsw.phylo.io.files import output_paths, write_samples, write_summary
+from glsw.phylo.likelihood import Likelihood, NoData, Patterns
+from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.newick import read_tree
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
@@ -26,12 +28,8 @@ from glsw.phylo.options import (
     Hardware,
     Length,
 )
-from glsw.phylo.patterns import Patterns
-from glsw.phylo.running import with_likelihood
-from glsw.phylo.sampler import Sampler
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, summarise
-from glsw.phylo.tree import Tree
 
 FileName = str | os.PathLike[str]
 OnProgress = Callable[[int, list[Samples]], None]
@@ -66,8 +64,6 @@ def score_tree(
 ) -> float:
     """The log-likelihood of a tree, under a model with a value for every parameter."""
     fixed = parse_model(model).fixed()
-    if device == kernel == "auto":  # one evaluation does not repay opening a device
-        device = "cpu"
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
     data = _read(alignment)
     request = Chain(0, Tree.of(read_tree(tree, data.names)), fixed).whole_request()
@@ -77,6 +73,7 @@ def score_tree(
         fixed.categories,
         1,
         hardware,
+        only_once=True,
     )
     if value == -inf:
         _log.warning("the data are impossible here. Do branches of length 0 join unlike tips?")
@@ -124,17 +121,17 @@ def sample_trees(
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation
+    pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
 
-    def work(likelihood: Likelihood, stop: threading.Event) -> tuple[str, float]:
+    def work(likelihood: Likelihood, stop: threading.Event) -> str:
         likelihood = NoData() if prior_only else likelihood
         sampler.begin(likelihood)
-        pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
-        seconds = pacer.run(likelihood, generations, stop)
+        pacer.run(likelihood, generations, stop)
         if checkpoint and sampler.generation < generations:
             command = "Without --overwrite, the same command" if overwrite else "The same command"
             place = f"generation {sampler.generation:,}"
             _log.warning("stopped at %s. %s goes on from %s", place, command, checkpoint.path)
-        return likelihood.name, seconds
+        return likelihood.name
 
     if prior_only:
         hardware = Hardware(DeviceOptions("cpu"))
@@ -144,9 +141,7 @@ def sample_trees(
         f"{data.source}: {patterns.taxa:,} taxa, {data.states.shape[1]:,} sites, "
         f"{len(patterns):,} patterns",
     )
-    name, seconds = with_likelihood(
-        work, patterns, choice.start.categories, runs * chains, hardware
-    )
+    name = with_likelihood(work, patterns, choice.start.categories, runs * chains, hardware)
 
     samples = [run.samples for run in sampler.runs]
     if prefix is not None:
@@ -157,7 +152,7 @@ def sample_trees(
     for warning in summary.warnings:
         _log.warning("%s", warning)
     done = sampler.generation - first_generation
-    return Posterior(data.names, samples, summary, sampler.acceptance(), name, done, seconds)
+    return Posterior(data.names, samples, summary, sampler.acceptance(), name, done, pacer.seconds)
 
 
 @dataclass
@@ -168,23 +163,24 @@ class _Pacer:
     checkpoint: Checkpoint | None
     checkpoint_seconds: float
     on_progress: OnProgress | None
+    seconds: float = 0.0  # that the generations have taken
 
-    def run(self, likelihood: Likelihood, generations: int, stop: threading.Event) -> float:
-        """Returns the seconds that the generations took."""
+    def run(self, likelihood: Likelihood, generations: int, stop: threading.Event) -> None:
         sampler, clock = self.sampler, time.perf_counter
         next_save = self._save()  # a folder that cannot be written to must fail now
         started = next_report = clock()
-        while sampler.generation < generations and not stop.is_set():
-            now = clock()
-            if now >= next_save:
-                next_save = self._save()
-            if self.on_progress and now >= next_report:
-                self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
-                next_report = clock() + _PROGRESS_SECONDS
-            sampler.step(likelihood)
-        seconds = clock() - started
+        try:
+            while sampler.generation < generations and not stop.is_set():
+                now = clock()
+                if now >= next_save:
+                    next_save = self._save()
+                if self.on_progress and now >= next_report:
+                    self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
+                    next_report = clock() + _PROGRESS_SECONDS
+                sampler.step(likelihood)
+        finally:
+            self.seconds += clock() - started
         self._save()
-        return seconds
 
     def _save(self) -> float:
         """Returns when to save again."""

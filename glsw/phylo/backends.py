@@ -1,24 +1,30 @@
-"""Which likelihood runs, and the check that a shader must pass first."""
+"""The thread, the device and the kernel that an analysis runs on, and the kernels' self-test."""
 
 import logging
+import threading
 from collections.abc import Callable
+from contextlib import closing
+from functools import cache, partial
 from math import sqrt
 from random import Random
+from typing import TypeVar
 
 import numpy as np
 
-from glsw.buffers.contexts import has_display
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
+from glsw.devices import DeviceThread, budget_ms, choose_device
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.phylo.chain import Chain
-from glsw.phylo.compute_likelihood import ComputeLikelihood
-from glsw.phylo.fragment_likelihood import FragmentLikelihood
-from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, slot_count
-from glsw.phylo.models import Model
+from glsw.kernels.selftest import first_working, self_test
+from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns, Request, slot_count
+from glsw.phylo.likelihood.models import Model
+from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood
+from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import Hardware
-from glsw.phylo.patterns import Patterns
-from glsw.phylo.tree import Tree
+from glsw.threads import result_of
+
+Result = TypeVar("Result")
 
 _log = logging.getLogger("glsw")
 
@@ -30,46 +36,89 @@ _KERNELS: dict[str, Callable[[Arena, Patterns, int, int, float], Likelihood]] = 
 # up double precision for, and NumPy outruns fragment's draw for every node.
 _SMALL = {"compute": 1_000, "fragment": 15_000}
 _BYTES_PER_PARTIAL = 20
-_CHECK_TOLERANCE = 0.005
+_TEST_TOLERANCE = 0.005
 _ROUNDING = 2e-8  # of float32, for each site and branch; it adds up over sites
 
 
-def is_small_for(kernel: str, patterns: Patterns) -> bool:
-    return patterns.states.size < _SMALL[kernel]
+def with_likelihood(
+    work: Callable[[Likelihood, threading.Event], Result],
+    patterns: Patterns,
+    categories: int,
+    chains: int,
+    hardware: Hardware,
+    *,
+    only_once: bool = False,
+) -> Result:
+    """Run `work` on the thread that owns the context, so that no generation changes threads.
 
+    If a kernel fails, `work` is called again with the next. Ctrl-C sets the event, and is raised
+    once `work` has returned. `only_once` says that `work` makes a single evaluation.
+    """
+    options, stop = hardware.device, threading.Event()
+    is_brief = options.device == "auto" and (only_once or patterns.states.size < _SMALL["compute"])
 
-def open_likelihood(
-    arena: Arena | None, patterns: Patterns, categories: int, chains: int, hardware: Hardware
-) -> Likelihood:
-    """On the arena's device. If OpenGL was not asked for, a failure leaves the work to NumPy."""
-    if arena is not None:
+    def opened() -> Device:
+        if is_brief:
+            raise DeviceError("so small a job does not repay opening a device")
+        return thread.device()
+
+    def objection(device: Device) -> str:
+        if device.is_software:
+            return f"there is no GPU, only software OpenGL ({device.name})"
+        return "" if _kernels(device, patterns, hardware) else "the alignment is small for this GPU"
+
+    def on_cpu() -> Result:
+        return work(NumpyLikelihood(patterns, categories, chains), stop)
+
+    def on_device(device: Device, kernel: str) -> Result:
+        device.memory_cap = options.gpu_memory
+        with Arena(device) as arena:
+            try:
+                budget = budget_ms(options, device)
+                likelihood = _open(arena, kernel, patterns, categories, chains, budget)
+            except DeviceError as error:
+                if options.needs_opengl or isinstance(error, ShaderError):
+                    raise
+                _log.warning("using the CPU: %s", error)
+            else:
+                return work(likelihood, stop)
+        return on_cpu()
+
+    with closing(DeviceThread("cpu" if is_brief else options.device)) as thread:
+        attempts: list[Callable[[], Result]] = []
+        if device := choose_device(options, opened, objection):
+            attempts = [partial(on_device, device, k) for k in _kernels(device, patterns, hardware)]
+        attempts.append(on_cpu)
         try:
-            return _on_device(arena, patterns, categories, chains, hardware)
-        except DeviceError as error:
-            if hardware.needs_opengl:
-                raise
-            _log.warning("using the CPU: %s", error)
-    return NumpyLikelihood(patterns, categories, chains)
+            return result_of(thread.submit(lambda: first_working(attempts)))
+        finally:
+            stop.set()
 
 
-def _on_device(
-    arena: Arena, patterns: Patterns, categories: int, chains: int, hardware: Hardware
+def _kernels(device: Device, patterns: Patterns, hardware: Hardware) -> list[str]:
+    """Those to try, the fastest first."""
+    if hardware.kernel == "compute" and not device.has_compute:
+        raise DeviceError(
+            f"compute needs OpenGL 4.3, but {device.name} is {device.driver}. "
+            "Use --kernel fragment."
+        )
+    names = list(_KERNELS) if device.has_compute and hardware.kernel != "fragment" else ["fragment"]
+    if hardware.device.needs_opengl:
+        return names
+    return [name for name in names if patterns.states.size >= _SMALL[name]]
+
+
+def _open(
+    arena: Arena, kernel: str, patterns: Patterns, categories: int, chains: int, budget: float
 ) -> Likelihood:
     device = arena.device
-    device.memory_cap = hardware.device.gpu_memory
-    budget_ms = hardware.device.budget_ms(has_display())
-    kernel = _proven_kernel(device, hardware.kernel, categories, budget_ms)
-    if not hardware.needs_opengl and is_small_for(kernel, patterns):
-        _log.info("using the CPU: the alignment is small for the %s kernel", kernel)
-        return NumpyLikelihood(patterns, categories, chains)
+    _self_test(device, kernel, categories, budget)
     needed = slot_count(patterns.taxa, chains) * len(patterns) * categories * _BYTES_PER_PARTIAL
     try:
         # Some drivers would spill into main memory, and crawl.
         if needed > (free := device.free_bytes() or needed):
             raise DeviceMemoryError(f"{device.name} has {free / 1e6:,.0f} MB free.")
-        with Arena(device) as attempt:
-            likelihood = _KERNELS[kernel](attempt, patterns, categories, chains, budget_ms)
-            arena.callback(attempt.keep())
+        likelihood = _KERNELS[kernel](arena, patterns, categories, chains, budget)
     except DeviceMemoryError as error:
         raise DeviceMemoryError(
             f"{error} The partial likelihoods need {needed / 1e6:,.0f} MB. "
@@ -85,29 +134,20 @@ def _on_device(
     return likelihood
 
 
-def _proven_kernel(device: Device, name: str, categories: int, budget_ms: float) -> str:
-    if name == "compute" and not device.has_compute:
-        raise DeviceError(
-            f"compute needs OpenGL 4.3, but {device.name} is {device.driver}. "
-            "Use --kernel fragment."
-        )
-    if name == "auto" and device.has_compute:
-        try:
-            _prove(device, "compute", categories, budget_ms)
-        except ShaderError as error:
-            _log.warning("%s; trying a slower kernel", error)
-        else:
-            return "compute"
-    name = "fragment" if name == "auto" else name
-    try:
-        _prove(device, name, categories, budget_ms)
-    except ShaderError as error:
-        raise ShaderError(f"{error}. Use another --kernel, or --device cpu.") from error
-    return name
+def _self_test(device: Device, kernel: str, categories: int, budget: float) -> None:
+    patterns, requests, expected = _known_job(categories)
+
+    def run() -> list[float]:
+        with Arena(device) as arena:
+            likelihood = _KERNELS[kernel](arena, patterns, categories, len(requests), budget)
+            return likelihood.evaluate(requests)
+
+    self_test(f"the {kernel} kernel", device.name, run, expected, _TEST_TOLERANCE)
 
 
-def _prove(device: Device, kernel: str, categories: int, budget_ms: float) -> None:
-    """Against NumPy, on trees that need rescaling, with ambiguity and extreme branches."""
+@cache
+def _known_job(categories: int) -> tuple[Patterns, list[Request], list[float]]:
+    """Trees that need rescaling, with ambiguity and extreme branches, and NumPy's answers."""
     rng, taxa = Random(0), 40
     columns = [
         [rng.choice((1, 2, 4, 8, 1, 2, 4, 8, 5, 15)) for _ in range(taxa)] for _ in range(150)
@@ -121,16 +161,4 @@ def _prove(device: Device, kernel: str, categories: int, budget_ms: float) -> No
         for node in range(1, len(tree.lengths)):
             tree.lengths[node] = rng.choice((1e-7, 0.003, 0.1, 0.6, 20.0, float(node < taxa)))
         requests.append(Chain(number, tree, model).whole_request())
-    expected = NumpyLikelihood(patterns, categories, 2).evaluate(requests)
-    with Arena(device) as arena:
-        try:
-            found = _KERNELS[kernel](arena, patterns, categories, 2, budget_ms).evaluate(requests)
-        except (DeviceMemoryError, ShaderError):
-            raise
-        except DeviceError as error:
-            raise ShaderError(f"the {kernel} kernel does not finish on {device.name}") from error
-    if not np.allclose(found, expected, rtol=0, atol=_CHECK_TOLERANCE):
-        raise ShaderError(
-            f"the {kernel} kernel gives wrong likelihoods on {device.name} "
-            f"({found[0]:.4f} and {found[1]:.4f} for {expected[0]:.4f} and {expected[1]:.4f})"
-        )
+    return patterns, requests, NumpyLikelihood(patterns, categories, 2).evaluate(requests)

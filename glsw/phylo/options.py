@@ -1,7 +1,7 @@
 """What a user can ask of an analysis, checked in one place. Light enough for `--help` to import."""
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from glsw.errors import OptionError
 from glsw.options import DeviceOptions, require_choice, require_whole
@@ -44,6 +44,8 @@ class Length:
 
 @dataclass(frozen=True)
 class Hardware:
+    """Naming a kernel asks for OpenGL."""
+
     device: DeviceOptions
     kernel: str = "auto"
 
@@ -53,10 +55,8 @@ class Hardware:
             raise OptionError(
                 f"--kernel {self.kernel} runs on OpenGL, not on --device cpu. Drop one of the two."
             )
-
-    @property
-    def needs_opengl(self) -> bool:
-        return self.device.needs_opengl or self.kernel != "auto"
+        if self.device.device == "auto" and self.kernel != "auto":
+            object.__setattr__(self, "device", replace(self.device, device="gl"))
 
 
 def require_below(name: str, value: object, limit: float) -> None:

@@ -6,8 +6,8 @@ from random import Random
 
 import numpy as np
 
+from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.newick import Edges
-from glsw.phylo.tree import Tree
 
 LETTERS = "?ACMGRSVTWYHKDBN"  # by their bits
 

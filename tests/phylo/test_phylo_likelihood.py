@@ -1,4 +1,3 @@
-import logging
 import math
 import os
 import subprocess
@@ -8,26 +7,24 @@ from random import Random
 
 import numpy as np
 import pytest
+from driver_faults import break_shader, disguise, fallbacks
 from phylo_cases import brute_force, fasta, random_edges, sequences, simulate
 
+import glsw
 from glsw.buffers import programs
-from glsw.buffers.device import Device
+from glsw.buffers.framebuffers import FragmentCounter
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.options import DeviceOptions
-from glsw.phylo import shader_likelihood
-from glsw.phylo.backends import open_likelihood
-from glsw.phylo.chain import Chain
-from glsw.phylo.compute_likelihood import ComputeLikelihood
-from glsw.phylo.fragment_likelihood import FragmentLikelihood
-from glsw.phylo.likelihood import NumpyLikelihood
-from glsw.phylo.models import parse_model
-from glsw.phylo.moves import moves_for
+from glsw.phylo.backends import with_likelihood
+from glsw.phylo.likelihood import NumpyLikelihood, Patterns, shaders
+from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
+from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc.moves import moves_for
+from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.newick import Edges, format_tree
 from glsw.phylo.options import Hardware
-from glsw.phylo.patterns import Patterns
-from glsw.phylo.running import with_likelihood
-from glsw.phylo.tree import Tree
 
 RATES, FREQUENCIES = (1.5, 6.0, 0.8, 0.4, 9.0, 1.0), (0.32, 0.29, 0.11, 0.28)
 SPEEDS = (0.03338775, 0.25191592, 0.82026848, 2.89442785)  # for alpha 0.5
@@ -169,7 +166,7 @@ def test_splitting_the_work_changes_no_bit(arena, kernel, monkeypatch):
     states, edges = ordinary()
     expected = score(arena, kernel, states, edges)
     monkeypatch.setattr(arena.device, "max_storage_bytes", 700_000)
-    monkeypatch.setattr(shader_likelihood, "MOST_UPDATES", 7)
+    monkeypatch.setattr(shaders, "MOST_UPDATES", 7)
     likelihood, submissions = likelihood_of(arena, kernel, states, 4, budget_ms=1e-6), []
     likelihood.scheduler.on_submission = lambda *details: submissions.append(details)
     assert likelihood.evaluate([request(edges)]) == [expected]
@@ -187,31 +184,104 @@ def test_dropped_work_is_an_error(arena, kernel, monkeypatch):
         likelihood.evaluate([request(edges)])
 
 
-def test_a_wrong_shader_is_never_used(arena, monkeypatch, caplog):
-    original = programs.shader_source
+def scored_on(hardware, chains=1):
+    """The name of what ran, once its answer has been checked."""
+    states, edges = ordinary()
 
-    def miscompiled(file, defines):
-        source = original(file, defines)
-        return source.replace("1.0 / 24.0", "1.0 / 20.0") if file.endswith(".comp") else source
+    def work(likelihood, _stop):
+        assert likelihood.evaluate([request(edges)]) == pytest.approx([IQTREE[FULL][0]], abs=0.005)
+        return likelihood.name
 
-    monkeypatch.setattr(programs, "shader_source", miscompiled)
-    patterns = Patterns.of(ordinary()[0])
-    assert "fragment" in open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions("gl"))).name
-    assert "NumPy" in open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions())).name
-    assert "compute kernel gives wrong likelihoods" in caplog.text
-    with pytest.raises(ShaderError, match="Use another --kernel"):
-        open_likelihood(arena, patterns, 4, 1, Hardware(DeviceOptions(), "compute"))
+    return with_likelihood(work, Patterns.of(states), 4, chains, hardware)
 
 
-def test_too_little_video_memory(arena, caplog):
-    patterns, cap = Patterns.of(ordinary()[0]), 1 << 23
+FAULTS_IN_UPDATES = [
+    ("1.0 / 24.0", "1.0 / 20.0"),
+    ("exponent += shift", "exponent -= shift"),
+    ("model.rates[category]", "model.rates[0]"),
+    ("uvec4(1u, 2u, 4u, 8u)", "uvec4(1u, 4u, 2u, 8u)"),
+]
+FAULTS_IN_SUMS = [
+    ("max(top, exponents[c])", "min(top, exponents[c])"),
+    ("pinv * ifInvariant", "0.0"),
+    ("z * (1.0 / 3.0", "z * (1.0 / 2.0"),
+    ("float(exponents >> 16)", "0.0"),
+]
+FAULTS = {
+    "phylo_prune.comp": [
+        *FAULTS_IN_UPDATES,
+        *FAULTS_IN_SUMS,
+        ("slot != latestSlot", "slot > latestSlot"),
+        ("weight * exponent;", "exponent;"),
+        ("span > 0u", "span > 1u"),
+        ("GROUP / requestCount", "0u"),
+        ("void main()", "void main("),
+    ],
+    "phylo_update.frag": [
+        *FAULTS_IN_UPDATES,
+        ("sum += int", "sum = int"),
+        ("dithered(branches.w", "dithered(branches.z"),
+        ("exponent = float(sum);", "if (at.x == 70) discard; exponent = float(sum);"),
+    ],
+    "phylo_sum.frag": [
+        *FAULTS_IN_SUMS,
+        ("x < at.x + SUMMED", "x < at.x + SUMMED - 1"),
+        ("logSum += site.x * ", "logSum += "),
+        (" - ivec2(0, firstRow)", ""),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [(file, *fault) for file in FAULTS for fault in FAULTS[file]]
+)
+def test_a_faulty_shader_fails_its_self_test(file, old, new, monkeypatch, caplog):
+    kernel, successor = ("compute", "fragment") if "comp" in file else ("fragment", "NumPy")
+    break_shader(monkeypatch, file, old, new)
+    assert successor in scored_on(Hardware(DeviceOptions(), kernel))
+    (warning,) = fallbacks(caplog)
+    assert warning.startswith(f"the {kernel} kernel")
+
+
+def test_an_occlusion_count_that_is_off_leaves_the_work_to_the_cpu(monkeypatch, caplog):
+    take = FragmentCounter.take
+    monkeypatch.setattr(FragmentCounter, "take", lambda counter: (1, take(counter)[1]))
+    disguise(monkeypatch, has_compute=False)
+    assert "NumPy" in scored_on(Hardware(DeviceOptions("gl")))
+    assert len(fallbacks(caplog)) == 1
+
+
+def test_a_kernel_that_the_device_cannot_run_is_an_error(monkeypatch):
+    disguise(monkeypatch, has_compute=False)
+    with pytest.raises(DeviceError, match="Use --kernel fragment"):
+        scored_on(Hardware(DeviceOptions(), "compute"))
+
+
+def test_sampling_goes_on_when_kernels_fail_in_mid_run(monkeypatch, caplog):
+    evaluate, calls = ShaderLikelihood.evaluate, iter(range(10**6))
+
+    def failing(likelihood, requests):
+        if next(calls) % 12 == 11:
+            raise ShaderError("the card cut a job short")
+        return evaluate(likelihood, requests)
+
+    monkeypatch.setattr(ShaderLikelihood, "evaluate", failing)
+    data = sequences(ordinary()[0][:8, :80])
+    found = glsw.sample_trees(data, "JC", generations=30, sample_every=1, chains=1, device="gl")
+    assert (found.device, len(fallbacks(caplog))) == ("CPU, NumPy", 2)
+    for run in found.runs:
+        assert [row[0] for row in run.rows] == list(range(31))
+        for row, tree in zip(run.rows, run.trees, strict=True):
+            exact = glsw.score_tree(data, format_tree(tree, list(data)))
+            assert row[1] == pytest.approx(exact, abs=0.005)
+
+
+def test_too_little_video_memory(monkeypatch, caplog):
+    disguise(monkeypatch, is_software=False)
     with pytest.raises(DeviceMemoryError, match=r"need \d+ MB. Use fewer --runs"):
-        open_likelihood(arena, patterns, 4, 8, Hardware(DeviceOptions("gl", gpu_memory=cap)))
-    with caplog.at_level(logging.WARNING):
-        chosen = open_likelihood(arena, patterns, 4, 8, Hardware(DeviceOptions(gpu_memory=cap)))
-    assert isinstance(chosen, NumpyLikelihood)
+        scored_on(Hardware(DeviceOptions("gl", gpu_memory=1 << 23)), chains=8)
+    assert "NumPy" in scored_on(Hardware(DeviceOptions(gpu_memory=1 << 23)), chains=8)
     assert "using the CPU" in caplog.text
-    assert arena.device.allocated_bytes == 0
 
 
 @pytest.mark.parametrize(
@@ -228,13 +298,7 @@ def test_too_little_video_memory(arena, caplog):
     ],
 )
 def test_the_back_end_suits_the_gpu_and_the_size(monkeypatch, kind, taxa, sites, device, expected):
-    original = Device.__init__
-
-    def disguised(self, *arguments):
-        original(self, *arguments)
-        self.is_software, self.has_compute = kind == "software", kind != "old"
-
-    monkeypatch.setattr(Device, "__init__", disguised)
+    disguise(monkeypatch, is_software=kind == "software", has_compute=kind != "old")
     patterns = Patterns.of(1 << np.random.default_rng(1).integers(0, 4, (taxa, sites), np.uint8))
     hardware = Hardware(DeviceOptions(device))
     assert expected in with_likelihood(lambda chosen, _: chosen.name, patterns, 4, 1, hardware)

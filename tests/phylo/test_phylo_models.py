@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from glsw.errors import OptionError
-from glsw.phylo.gamma import gamma_rates
-from glsw.phylo.models import parse_model
-from glsw.phylo.patterns import Patterns
-from glsw.phylo.priors import model_prior, tree_prior
-from glsw.phylo.tree import Tree
+from glsw.phylo.likelihood import Patterns
+from glsw.phylo.likelihood.models import gamma_rates, parse_model
+from glsw.phylo.mcmc import model_prior, tree_prior
+from glsw.phylo.mcmc.tree import Tree
 
 
 def test_gamma_rates():

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import glsw
-from glsw.phylo.chain import Chain
 from glsw.phylo.estimates import effective_size
-from glsw.phylo.models import parse_model
-from glsw.phylo.moves import moves_for
-from glsw.phylo.tree import Tree
+from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc.moves import moves_for
+from glsw.phylo.mcmc.tree import Tree
 
 TAXA = 7
 BRANCHES = 2 * TAXA - 3

@@ -7,6 +7,7 @@ from typing import Any
 from glsw.phylo.newick import Edges
 
 ROOT = 0
+SHORTEST_BRANCH, LONGEST_BRANCH = 1e-8, 100.0
 
 
 @dataclass

@@ -1,24 +1,126 @@
-"""Metropolis-coupled MCMC: independent runs, each of one cold chain and some heated ones."""
+"""Metropolis-coupled MCMC: independent runs, each of one cold chain and some heated ones.
+
+The priors are MrBayes's defaults, as logarithms of densities.
+"""
 
 from bisect import bisect
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
-from math import inf, log
+from math import inf, lgamma, log, log1p
 from random import Random
+from typing import Any
 
 from glsw.errors import InputError
-from glsw.phylo.chain import Chain
-from glsw.phylo.likelihood import Likelihood
-from glsw.phylo.models import ModelChoice
-from glsw.phylo.moves import Tuning, moves_for
+from glsw.phylo.likelihood import NO_SLOT, Likelihood, Request, slot_count
+from glsw.phylo.likelihood.models import LEAST_ALPHA, LEAST_SHARE, MOST_ALPHA, Model, ModelChoice
+from glsw.phylo.mcmc.moves import Move, Tuning, moves_for
+from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, Tree
 from glsw.phylo.newick import Edges
 from glsw.phylo.options import ChainOptions
-from glsw.phylo.priors import LONGEST_BRANCH
 from glsw.phylo.samples import Samples
-from glsw.phylo.tree import Tree
+
+_TREE_LENGTH_RATE = 0.1
+
 
 _STARTING_LENGTH = 0.02
 _SHORTEST_START = 1e-6
+
+
+def tree_prior(lengths: list[float]) -> float:
+    """A uniform topology, an exponential total length, and flat Dirichlet shares of that."""
+    total, branches = sum(lengths), len(lengths) - 1
+    return _tree_constant(branches) - _TREE_LENGTH_RATE * total - (branches - 1) * log(total)
+
+
+@cache
+def _tree_constant(branches: int) -> float:
+    log_topologies = sum(map(log, range(1, branches, 2)))
+    return log(_TREE_LENGTH_RATE) + lgamma(branches) - log_topologies
+
+
+def model_prior(model: Model, free: tuple[str, ...]) -> float:
+    total = 0.0
+    for name in free:
+        value = getattr(model, name)
+        if name == "alpha":  # exponential, with mean 1
+            total += -value if LEAST_ALPHA <= value <= MOST_ALPHA else -inf
+        elif name == "kappa":  # kappa / (1 + kappa) is uniform
+            total += -2 * log1p(value) if LEAST_SHARE <= value <= 1 / LEAST_SHARE else -inf
+        elif name == "pinv":
+            total += 0.0 if LEAST_SHARE <= value <= 1 - LEAST_SHARE else -inf
+        else:  # flat Dirichlet
+            total += lgamma(len(value)) if min(value) >= LEAST_SHARE else -inf
+    return total
+
+
+class Chain:
+    """One Markov chain: its state, and the slots that hold its partial likelihoods."""
+
+    def __init__(self, number: int, tree: Tree, model: Model, free: tuple[str, ...] = ()) -> None:
+        """Chains that share a likelihood need different numbers, from 0 up."""
+        self.tree, self.model, self._free = tree, model, free
+        self.log_likelihood = 0.0
+        first, stop = slot_count(tree.taxa, number), slot_count(tree.taxa, number + 1)
+        self._slots = [~tip for tip in range(tree.taxa)] + list(range(first, stop, 2))
+        self._model_prior = model_prior(model, free)
+        self._flipped: list[int] = []
+        self._proposal = (model, self._model_prior, 0.0, 0.0)
+        self.log_prior = 0.0
+
+    def whole_request(self) -> Request:
+        return self.model, self._updates(self.tree.inner_nodes())
+
+    def begin(self, log_likelihood: float) -> None:
+        """Take the answer to `whole_request`."""
+        self.log_likelihood = log_likelihood
+        self.log_prior = self._model_prior + tree_prior(self.tree.lengths)
+
+    def propose(self, move: Move, rng: Random, width: float) -> Request | None:
+        """None if the proposal is rejected already. Otherwise `decide` must follow."""
+        tree, model, prior = self.tree, self.model, self._model_prior
+        if move.on_tree:
+            hastings, stale = move.on_tree(tree, rng, width)
+        else:
+            hastings, model = move.changed_model(model, rng, width)
+            prior, stale = model_prior(model, self._free), tree.inner_nodes()
+        if hastings + prior == -inf:
+            tree.undo()
+            return None
+        self._proposal = model, prior, prior + tree_prior(tree.lengths), hastings
+        return model, self._updates(stale)
+
+    def decide(self, log_likelihood: float, heat: float, log_uniform: float) -> bool:
+        """As in MrBayes, heat flattens the prior as well as the likelihood."""
+        model, prior_of_model, prior, hastings = self._proposal
+        gain = log_likelihood - self.log_likelihood + prior - self.log_prior
+        if log_uniform < heat * gain + hastings:
+            self.model, self._model_prior = model, prior_of_model
+            self.log_likelihood, self.log_prior = log_likelihood, prior
+            self.tree.keep()
+            return True
+        slots = self._slots
+        for node in self._flipped:
+            slots[node] ^= 1
+        self.tree.undo()
+        return False
+
+    def _updates(self, stale: list[int]) -> list[Any]:
+        slots, left, right, lengths = (
+            self._slots,
+            self.tree.left,
+            self.tree.right,
+            self.tree.lengths,
+        )
+        updates: list[Any] = []
+        for node in stale:
+            first, second = left[node], right[node]
+            slots[node] = slot = slots[node] ^ 1
+            updates += slot, slots[first], slots[second], lengths[first], lengths[second]
+        top = left[ROOT]
+        updates += NO_SLOT, slots[top], slots[ROOT], lengths[top], 0.0
+        self._flipped = stale
+        return updates
 
 
 @dataclass
@@ -57,8 +159,10 @@ class Sampler:
         return Run(rng, chains, tunings, Samples(columns, [], []))
 
     def begin(self, likelihood: Likelihood) -> None:
-        """Fill the likelihood's slots, for a new analysis or one that was restored."""
+        """Fill the likelihood's slots, for a new analysis or one that goes on."""
         chains = [chain for run in self.runs for chain in run.chains]
+        for chain in chains:
+            chain.tree.undo()  # a kernel that failed in `step` left its proposal undecided
         values = likelihood.evaluate([chain.whole_request() for chain in chains])
         if -inf in values:
             raise InputError(

@@ -1,24 +1,133 @@
-"""Proposals that edit a tree in place.
+"""The proposals that a chain makes, to its model and to its tree, and how often it makes each."""
 
-Each returns the logarithm of its Hastings ratio, and the inner nodes that are now out of date,
-children first. A ratio of -inf means that there is no proposal.
-"""
-
-from math import exp, inf
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import exp, inf, lgamma, log
 from random import Random
+from typing import Any
 
-from glsw.phylo.priors import LONGEST_BRANCH, SHORTEST_BRANCH
-from glsw.phylo.tree import ROOT, Tree
+from glsw.phylo.likelihood.models import LEAST_SHARE, Model
+from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, SHORTEST_BRANCH, Tree
 
+_WIDEST = 12.0
+_NARROWEST = 1e-5
+_TUNING_BATCH = 20
+
+# What a move on a tree returns: the logarithm of its Hastings ratio, and the inner nodes that are
+# now out of date, children first. A ratio of -inf means that there is no proposal.
 Change = tuple[float, list[int]]
 
 _NOTHING: Change = (-inf, [])
 _JOSTLE = 0.4  # the width, in logarithms, of changes to the branches beside a new topology
 
 
+@dataclass(frozen=True)
+class Move:
+    """Changes either the tree or one parameter. A larger width is always a bolder step."""
+
+    name: str
+    weight: float
+    width: float = 0.0  # to start with; 0 for a move that has none to tune
+    on_tree: Callable[[Tree, Random, float], Change] | None = None
+    parameter: str = ""
+    on_value: Callable[[Any, Random, float], tuple[float, Any]] | None = None
+    aim: float = 0.35  # the share of proposals to accept
+
+    def changed_model(self, model: Model, rng: Random, width: float) -> tuple[float, Model]:
+        assert self.on_value is not None
+        ratio, value = self.on_value(getattr(model, self.parameter), rng, width)
+        return ratio, replace(model, **{self.parameter: value})
+
+
+@dataclass(slots=True)
+class Tuning:
+    """One move's record at one temperature."""
+
+    width: float
+    tried: int = 0
+    accepted: int = 0
+    accepted_in_batch: int = 0
+
+    def note(self, accepted: bool, aim: float) -> None:
+        self.tried += 1
+        self.accepted_in_batch += accepted
+        if self.tried % _TUNING_BATCH:
+            return
+        if self.width:
+            # Corrections fade, or else the chain would not settle on its target distribution.
+            gain = 3 * (_TUNING_BATCH / self.tried) ** 0.5
+            factor = exp(gain * (self.accepted_in_batch / _TUNING_BATCH - aim))
+            self.width = min(max(self.width * factor, _NARROWEST), _WIDEST)
+        self.accepted += self.accepted_in_batch
+        self.accepted_in_batch = 0
+
+
+def moves_for(taxa: int, free: tuple[str, ...]) -> list[Move]:
+    """A change to the model recomputes every node, so those are kept to about one in ten."""
+    moves = [
+        Move("branch", 36, 1.5, scale_branch),
+        Move("slide", 14, 0.5, slide_node),
+        Move("tree length", 3, 0.5, scale_tree),
+    ]
+    if taxa > 3:
+        moves += [
+            Move("NNI", 10, on_tree=interchange),
+            Move("SPR", 18, on_tree=regraft),
+            Move("root SPR", 8, on_tree=regraft_root),
+        ]
+    for name in free:
+        if size := {"rates": 6, "frequencies": 4}.get(name):
+            moves.append(Move(name, 1.5, 0.1, None, name, _redraw_shares, aim=0.25))
+            moves += [
+                Move(f"{name} {index}", 0.6, 0.7, None, name, partial(_scale_share, index))
+                for index in range(size)
+            ]
+        else:
+            moves.append(Move(name, 2, 0.7, None, name, _scale_odds if name == "pinv" else _scale))
+    return moves
+
+
+def _scale(value: float, rng: Random, width: float) -> tuple[float, float]:
+    step = width * (rng.random() - 0.5)
+    return step, value * exp(step)
+
+
+def _scale_odds(value: float, rng: Random, width: float) -> tuple[float, float]:
+    ratio, shares = _scale_share(0, (value, 1 - value), rng, width)
+    return ratio, shares[0]
+
+
+def _scale_share(
+    index: int, shares: tuple[float, ...], rng: Random, width: float
+) -> tuple[float, tuple[float, ...]]:
+    """A symmetric step in log-ratios, whose Jacobian is the product of the shares."""
+    step, scaled = width * (rng.random() - 0.5), list(shares)
+    scaled[index] *= exp(step)
+    total = sum(scaled)
+    return step - len(shares) * log(total), tuple(each / total for each in scaled)
+
+
+def _redraw_shares(
+    shares: tuple[float, ...], rng: Random, width: float
+) -> tuple[float, tuple[float, ...]]:
+    """From a Dirichlet distribution whose mode is the present shares."""
+    concentration = width**-2
+    draws = [rng.gammavariate(1 + concentration * each, 1.0) for each in shares]
+    total = sum(draws)
+    drawn = tuple(each / total for each in draws)
+    if min(drawn) < LEAST_SHARE:
+        return -inf, shares
+    ratio = 0.0
+    for old, new in zip(shares, drawn, strict=True):
+        ratio += concentration * (new * log(old) - old * log(new))
+        ratio += lgamma(1 + concentration * old) - lgamma(1 + concentration * new)
+    return ratio, drawn
+
+
 def scale_branch(tree: Tree, rng: Random, width: float) -> Change:
     node = 1 + int(rng.random() * (2 * tree.taxa - 3))
-    return _scale(tree, node, rng, width), tree.lineage(tree.parents[node])
+    return _scale_length(tree, node, rng, width), tree.lineage(tree.parents[node])
 
 
 def slide_node(tree: Tree, rng: Random, width: float) -> Change:
@@ -54,7 +163,7 @@ def interchange(tree: Tree, rng: Random, _width: float) -> Change:
     uncle = tree.sibling(node)
     tree.replace_child(tree.parents[node], uncle, child)
     tree.replace_child(node, child, uncle)
-    return _scale(tree, node, rng, _JOSTLE), tree.lineage(node)
+    return _scale_length(tree, node, rng, _JOSTLE), tree.lineage(node)
 
 
 def regraft(tree: Tree, rng: Random, _width: float) -> Change:
@@ -86,7 +195,7 @@ def regraft(tree: Tree, rng: Random, _width: float) -> Change:
     near = target if upward else joint
     tree.set_length(near, carried)
 
-    ratio = _scale(tree, near, rng, _JOSTLE) + _scale(tree, node, rng, _JOSTLE)
+    ratio = _scale_length(tree, near, rng, _JOSTLE) + _scale_length(tree, node, rng, _JOSTLE)
     stale = tree.lineage(joint)
     return ratio, [each for each in tree.lineage(origin) if each not in stale] + stale
 
@@ -114,7 +223,7 @@ def regraft_root(tree: Tree, rng: Random, _width: float) -> Change:
         below, node = node, following
     tree.replace_child(joint, first, below)
     tree.replace_child(joint, behind, target)
-    ratio = _scale(tree, below, rng, _JOSTLE) + _scale(tree, joint, rng, _JOSTLE)
+    ratio = _scale_length(tree, below, rng, _JOSTLE) + _scale_length(tree, joint, rng, _JOSTLE)
     return ratio, tree.lineage(first)
 
 
@@ -132,7 +241,7 @@ def _walk(tree: Tree, node: int, upward: bool, rng: Random) -> tuple[int, bool]:
             return node, upward
 
 
-def _scale(tree: Tree, node: int, rng: Random, width: float) -> float:
+def _scale_length(tree: Tree, node: int, rng: Random, width: float) -> float:
     step = width * (rng.random() - 0.5)
     length = tree.lengths[node] * exp(step)
     tree.set_length(node, length)

@@ -4,18 +4,19 @@ import re
 from array import array
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from math import sqrt
+from itertools import pairwise
+from math import exp, lgamma, log, sqrt
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glsw.errors import OptionError
-from glsw.phylo.gamma import CATEGORIES, gamma_rates
 
 Floats = NDArray[np.float64]
 Values = tuple[float, ...]
 
+CATEGORIES = 4  # of gamma rates
 EQUAL_RATES = (1 / 6,) * 6
 EQUAL_FREQUENCIES = (0.25,) * 4
 LEAST_ALPHA, MOST_ALPHA = 1e-4, 1e3
@@ -196,3 +197,39 @@ def _checked(text: str, name: str, values: Values) -> float | Values:
 
 def _refuse(text: str, cure: str) -> NoReturn:
     raise OptionError(f"model is {text!r}. {cure}.")
+
+
+@lru_cache(maxsize=256)
+def gamma_rates(alpha: float) -> tuple[float, ...]:
+    """Yang's discrete gamma: the mean rate of each quarter of a distribution with mean 1."""
+    shares = [0.0]  # of the mean, below each boundary between categories
+    for boundary in range(1, CATEGORIES):
+        log_x = _log_quantile(alpha, boundary / CATEGORIES)
+        shares.append(exp(_log_distribution(alpha + 1, log_x)[0]))
+    return tuple(CATEGORIES * (high - low) for low, high in pairwise([*shares, 1.0]))
+
+
+def _log_quantile(shape: float, probability: float) -> float:
+    """Newton's method in logarithms, where the curve is concave and tiny shapes cannot underflow.
+
+    It starts below the answer, and so never overshoots.
+    """
+    target = log(probability)
+    log_x = (target + lgamma(shape + 1)) / shape
+    while True:
+        value, slope = _log_distribution(shape, log_x)
+        log_x += (target - value) / slope
+        if target - value < 1e-8:  # the step just taken has squared this error
+            return log_x
+
+
+def _log_distribution(shape: float, log_x: float) -> tuple[float, float]:
+    """ln of the regularised lower incomplete gamma function, and its slope against ln x."""
+    x = exp(log_x)
+    series = term = 1.0
+    divisor = shape
+    while term > 1e-17:
+        divisor += 1
+        term *= x / divisor
+        series += term
+    return shape * log_x - x - lgamma(shape + 1) + log(series), shape / series

@@ -1,17 +1,21 @@
-"""What a chain asks of a likelihood, and the float64 answer to it in NumPy.
+"""Site patterns, what a chain asks of a likelihood, and the float64 answer to it in NumPy.
 
 Every inner node of every chain has two slots for partial likelihoods, numbered 2k and 2k + 1. A
 proposal writes to the one that is not in use. Tip t is the slot ~t, which is negative.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import log
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glsw.phylo.models import Floats, Model
-from glsw.phylo.patterns import Patterns
+from glsw.phylo.likelihood.models import Floats, Model
+
+ANY_STATE = 15
+
 
 # An update is five numbers: the slot to write, the children's slots, and their branch lengths.
 UPDATE_SIZE = 5
@@ -24,6 +28,46 @@ _BITS = np.array([[1], [2], [4], [8]], np.uint8)
 # Each tip can shrink a partial by about 1e-12. Twice this many stay within float64's range.
 _MOST_UNSCALED_TIPS = 12
 _NO_EXPONENT = -(1 << 30)
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """An alignment's distinct columns, and how often each occurs."""
+
+    states: NDArray[np.uint8]  # [taxon, pattern], with bits A=1 C=2 G=4 T=8
+    weights: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, states: NDArray[np.uint8]) -> "Patterns":
+        # As one opaque value each, columns sort far faster than with unique's `axis`.
+        columns = np.ascontiguousarray(states.T).view(f"V{len(states)}").ravel()
+        _, first, weights = np.unique(columns, return_index=True, return_counts=True)
+        return cls(np.ascontiguousarray(states[:, first]), weights.astype(np.int64))
+
+    @property
+    def taxa(self) -> int:
+        return len(self.states)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def shared_states(self) -> NDArray[np.uint8]:
+        """Those that every tip allows: what an invariant site could be."""
+        shared: NDArray[np.uint8] = np.bitwise_and.reduce(self.states, axis=0)
+        return shared
+
+    def split(self, heaviest: int) -> "Patterns":
+        """The same sites, with patterns repeated so that none weighs more than `heaviest`."""
+        copies = -(-self.weights // heaviest)
+        weights = np.full(copies.sum(), heaviest, np.int64)
+        weights[copies.cumsum() - 1] = self.weights - (copies - 1) * heaviest
+        return Patterns(self.states.repeat(copies, axis=1), weights)
+
+    def padded(self, multiple: int) -> "Patterns":
+        padding = (0, -len(self) % multiple)
+        states = np.pad(self.states, ((0, 0), padding), constant_values=ANY_STATE)
+        return Patterns(states, np.pad(self.weights, padding))
 
 
 def slot_count(taxa: int, chains: int) -> int:
