@@ -23,7 +23,7 @@ from glsw.host.alphabets import reverse_complement
 from glsw.host.io.columns import joined, number_column, rows_of
 from glsw.host.io.reading import read_sequences
 from glsw.host.sequences import Bytes
-from glsw.mapping.engines import GpuEngine
+from glsw.mapping.gpu import GpuEngine
 
 DEBIAN_GENOME = "/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz"
 BASES = np.frombuffer(b"ACGT", np.uint8)

@@ -1,6 +1,6 @@
 """Shaders that answer a numbered list of tasks, and the lists that they read.
 
-One shader body serves as `NAME.comp` where there are compute shaders, and as `NAME.frag` elsewhere.
+One shader body serves as the compute shader `NAME.comp`, and as the fragment shader `NAME.frag`.
 """
 
 import ctypes
@@ -48,7 +48,7 @@ def list_texture(arena: Arena, values: NDArray[Any]) -> "moderngl.Texture":
 class ListShader:
     """Each task gives four unsigned words; a task that was never run gives zeros."""
 
-    def __init__(self, arena: Arena, name: str, defines: Defines) -> None:
+    def __init__(self, arena: Arena, name: str, defines: Defines, compute: bool) -> None:
         self._device = device = arena.device
         self.line = min(256, device.max_texture_size)  # tasks that go out together
         lines = min(1024, device.max_texture_size)
@@ -56,7 +56,7 @@ class ListShader:
         self._answers = arena.buffer(self.capacity * _ANSWER_BYTES)
         defines = {**defines, "THREADS": self.line, "LINE_SHIFT": _line_shift(device)}
         self.program: ComputeProgram | FragmentProgram
-        if device.has_compute:
+        if compute:
             self.program = ComputeProgram(arena, f"{name}.comp", defines)
         else:
             self.program = FragmentProgram(arena, f"{name}.frag", defines)

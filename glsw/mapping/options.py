@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from glsw.errors import OptionError
 from glsw.options import require_whole
 
+FORMATS = ("sam", "bed")
 MOST_MISMATCHES = 6
 SHORTEST_READ = 12
 LONGEST_READ = 1000

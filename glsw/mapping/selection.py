@@ -30,7 +30,7 @@ class Placements:
 
 class Selection:
     def __init__(self, lengths: Indices, options: MapOptions) -> None:
-        self._options = options
+        self.options = options
         self._is_mappable = lengths > 0
         self._hits = np.empty(0, np.int64)
         self._unsorted: list[Indices] = []
@@ -39,7 +39,7 @@ class Selection:
         self._unsorted.append(
             reads << _READ_SHIFT | mismatches << _MISMATCH_SHIFT | positions << 1 | minus
         )
-        if self._options.kept and sum(map(len, self._unsorted)) > _MOST_UNSORTED:
+        if self.options.kept and sum(map(len, self._unsorted)) > _MOST_UNSORTED:
             self._sort()
 
     def allowances(self) -> Bytes:
@@ -47,7 +47,7 @@ class Selection:
 
         A read from a repeat soon has its fill, and costs little in the rest of the genome.
         """
-        options = self._options
+        options = self.options
         allowances = np.where(self._is_mappable, options.mismatches + 1, 0)
         if options.kept:
             self._sort()
@@ -60,8 +60,8 @@ class Selection:
         self._sort()
         best, second = self._mismatches_of_rank(0), self._mismatches_of_rank(1)
         statuses = np.where(best < second, UNIQUE, AMBIGUOUS).astype(np.uint8)
-        statuses[best > self._options.mismatches] = UNMAPPED
-        self._keep(self._options.reported)
+        statuses[best > self.options.mismatches] = UNMAPPED
+        self._keep(self.options.reported)
         hits = self._hits
         positions = hits >> 1 & (MOST_BASES - 1)
         return Placements(statuses, self._offsets(), _mismatches(hits), positions, hits & 1)
@@ -70,7 +70,7 @@ class Selection:
         if self._unsorted:
             self._hits = np.sort(np.concatenate([self._hits, *self._unsorted]))
             self._unsorted.clear()
-            self._keep(self._options.kept)
+            self._keep(self.options.kept)
 
     def _keep(self, count: int | None) -> None:
         if count is not None and count < len(self._hits):
@@ -84,7 +84,7 @@ class Selection:
 
     def _mismatches_of_rank(self, rank: int) -> Indices:
         """For a read with too few hits, one more than are allowed."""
-        mismatches = np.full(len(self._is_mappable), self._options.mismatches + 1)
+        mismatches = np.full(len(self._is_mappable), self.options.mismatches + 1)
         if len(self._hits):
             offsets = self._offsets()
             reads = np.flatnonzero(np.diff(offsets) > rank)

@@ -1,15 +1,17 @@
 """The mapper against a brute-force scan."""
 
+import logging
+
 import numpy as np
 import pytest
+from driver_faults import break_shader, disguise, fallbacks
 from oracle import random_sequence
 
 import glsw
 from glsw.buffers import lists
-from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceMemoryError
-from glsw.mapping import engines, mapper
+from glsw.mapping import api, gpu
 
 PARTNERS = str.maketrans("ACGTN", "TGCAN")
 
@@ -73,18 +75,13 @@ def problem(seed):
 
 
 @pytest.fixture(params=["genome", "reads", "genome, 3.3", "reads, 3.3", "cpu"])
-def engine(request, monkeypatch):
+def engine(request, monkeypatch, caplog):
     """Which side is indexed, in which kind of shader. Gives the `device` to ask for."""
-    monkeypatch.setattr(engines.GpuEngine, "_should_index", lambda *_: "reads" in request.param)
+    monkeypatch.setattr(gpu.GpuEngine, "_should_index", lambda *_: "reads" in request.param)
     if "3.3" in request.param:
-        start = Device.__init__
-
-        def without_compute(device, *arguments):
-            start(device, *arguments)
-            device.has_compute = False
-
-        monkeypatch.setattr(Device, "__init__", without_compute)
-    return "cpu" if request.param == "cpu" else "gl"
+        disguise(monkeypatch, has_compute=False)
+    yield "cpu" if request.param == "cpu" else "gl"
+    assert not [each for each in caplog.get_records("call") if "falling back" in each.message]
 
 
 def check(contigs, reads, most, limit, **options):
@@ -99,13 +96,13 @@ def check(contigs, reads, most, limit, **options):
 def test_every_hit_and_the_best(engine, most, monkeypatch):
     contigs, reads = problem(most)
     check(contigs, reads, most, None, all_hits=True, device=engine)
-    monkeypatch.setattr(engines, "CHUNK_BASES", 333)
+    monkeypatch.setattr("glsw.mapping.engine.CHUNK_BASES", 333)
     check(contigs, reads, most, 1, device=engine)
 
 
 @pytest.mark.parametrize("cap", [1, 2, 5, None])
 def test_caps_and_chunks(engine, cap, monkeypatch):
-    monkeypatch.setattr(engines, "CHUNK_BASES", 257)
+    monkeypatch.setattr("glsw.mapping.engine.CHUNK_BASES", 257)
     check(*problem(10), 2, cap, all_hits=True, max_hits=cap, device=engine, frame_budget=1)
 
 
@@ -130,8 +127,8 @@ def test_a_repeat_with_more_hits_than_one_list_holds(engine, monkeypatch):
 
 def test_batches_of_a_file_share_the_genome(tmp_path, monkeypatch):
     contigs, reads = problem(12)
-    monkeypatch.setattr(engines, "CHUNK_BASES", 999)
-    monkeypatch.setattr(mapper, "MOST_READS", 7)
+    monkeypatch.setattr("glsw.mapping.engine.CHUNK_BASES", 999)
+    monkeypatch.setattr(api, "MOST_READS", 7)
     (path := tmp_path / "r.fa").write_text("".join(f">r\n{read}\n" for read in reads))
     for device in ("gl", "cpu"):
         results = glsw.map_reads(contigs, path, device=device)
@@ -144,13 +141,8 @@ def test_a_genome_or_reads_with_nothing_to_match(engine):
     check({"a": "ACGT" * 30}, ["ACG"], 2, 1, device=engine)
 
 
-def test_work_that_the_driver_drops_is_an_error(monkeypatch):
-    monkeypatch.setattr(lists.ListShader, "run", lambda *_: None)
-    with pytest.raises(glsw.DeviceError, match="cut a job short"):
-        list(glsw.map_reads(*problem(0), device="gl"))
-
-
 def test_chunks_shrink_when_video_memory_runs_out(monkeypatch):
+    monkeypatch.setattr(gpu, "self_test", lambda *_: None)  # its table is too large for this card
     texture = Arena.texture
 
     def scarce(arena, size, components, *rest):
@@ -159,7 +151,84 @@ def test_chunks_shrink_when_video_memory_runs_out(monkeypatch):
         return texture(arena, size, components, *rest)
 
     monkeypatch.setattr(Arena, "texture", scarce)
-    monkeypatch.setattr(engines.GpuEngine, "_should_index", lambda *_: False)
-    monkeypatch.setattr(engines, "CHUNK_BASES", 4096)
-    monkeypatch.setattr(engines, "_SMALLEST_CHUNK", 16)
+    monkeypatch.setattr(gpu.GpuEngine, "_should_index", lambda *_: False)
+    monkeypatch.setattr("glsw.mapping.engine.CHUNK_BASES", 4096)
+    monkeypatch.setattr(gpu, "_SMALLEST_CHUNK", 16)
     check(*problem(1), 2, 1, device="gl")
+
+
+@pytest.mark.parametrize(
+    ("is_software", "mismatches", "notice"),
+    [(False, 1, "using the GPU"), (True, 1, "using the CPU"), (True, 6, "using software OpenGL")],
+)
+def test_auto_takes_software_opengl_only_for_short_seeds(
+    is_software, mismatches, notice, monkeypatch, caplog
+):
+    disguise(monkeypatch, is_software=is_software)
+    monkeypatch.setattr(api, "_FEWEST_SOFTWARE_CANDIDATES", 10_000)
+    with caplog.at_level(logging.INFO):
+        check(*problem(2), mismatches, 1)
+    assert notice in caplog.text
+    assert "falling back" not in caplog.text
+
+
+FAULTS_ON_EITHER_SIDE = [
+    ("best = min(best, hit)", "best = max(best, hit)"),
+    ("mismatches >= read.allowance", "mismatches > read.allowance"),
+    ("position >= ownedLength", "position > ownedLength"),
+    ("uint barred = site.z | ", "uint barred = "),
+    ("site.w << 1 >> 1", "site.w"),
+    ("site.w << 1 >> 1", "0u"),
+    (" | bases.z;", ";"),
+    ("earlier < seed", "earlier + 1u < seed"),
+    ("offset < read.size;", "offset < min(read.size, 64u);"),
+    ("~reversed(bases.x)", "reversed(bases.x)"),
+    ("index >> LINE_SHIFT", "0"),
+    ("skip = task.y", "skip = 0u"),
+    ("wanted == hits", "wanted >= hits"),
+    ("candidates + 1u : 0u, hits", "0x7fffffffu : 0u, hits"),
+    ("hits++", "hits--"),
+    ("uint spread(", "uint spread"),
+]
+FAULTS = [
+    *((side, *fault) for side in ("genome", "reads") for fault in FAULTS_ON_EITHER_SIDE),
+    ("genome", "other = min(other, max(best, hit))", "other = max(best, hit)"),
+    ("genome", ".y <= key", ".y < key"),
+    ("reads", "if (hit < best) other", "if (hit > best) other"),
+]
+FAULTS_IN_MAIN = {
+    "map.comp": [("GROUP * THREADS + THREAD", "THREAD"), ("answer(number)", "answer(number).xywz")],
+    "map.frag": [("uint(gl_FragCoord.y)", "0u"), ("gl_FragCoord.x", "gl_FragCoord.x + 0.5")],
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "side", "old", "new"),
+    [
+        *((file, *fault) for file in FAULTS_IN_MAIN for fault in FAULTS),
+        *(
+            (file, side, *fault)
+            for file, faults in FAULTS_IN_MAIN.items()
+            for side in ("genome", "reads")
+            for fault in faults
+        ),
+    ],
+)
+def test_a_faulty_shader_fails_its_self_test(file, side, old, new, monkeypatch, caplog):
+    monkeypatch.setattr(gpu.GpuEngine, "_should_index", lambda *_: side == "reads")
+    disguise(monkeypatch, has_compute=file == "map.comp")
+    break_shader(monkeypatch, file, old, new)
+    contigs, reads = problem(3)
+    check(contigs, reads[::5], 2, None, all_hits=True, device="gl")
+    (warning,) = fallbacks(caplog)
+    assert warning.startswith(file)
+
+
+@pytest.mark.parametrize("good_runs", [0, 1, 3])
+def test_work_that_the_driver_drops_in_mid_job_is_done_again(good_runs, monkeypatch, caplog):
+    run, runs = lists.ListShader.run, iter(range(10**6))
+    monkeypatch.setattr(gpu, "self_test", lambda *_: None)
+    monkeypatch.setattr(api, "MOST_READS", 20)
+    monkeypatch.setattr(lists.ListShader, "run", lambda *a: next(runs) < good_runs and run(*a))
+    check(*problem(0), 2, 1, device="gl")
+    assert ["cut a job short" in warning for warning in fallbacks(caplog)] == [True, True]

@@ -1,0 +1,159 @@
+"""Takes a batch of reads past every chunk of the genome: what engines share, and NumPy's engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glsw.host.io.columns import rows_of
+from glsw.host.scheduling.batches import numbered
+from glsw.host.scheduling.scheduler import CancelledError
+from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.mapping.options import MapOptions
+from glsw.mapping.packing import (
+    KEY_BASES,
+    Chunk,
+    KeyTable,
+    PackedReads,
+    codes_of,
+    genome_table,
+    is_unknown,
+    keys_of,
+)
+from glsw.mapping.selection import Placements, Selection
+from glsw.threads import ahead
+
+CHUNK_BASES = 1 << 24
+_CHUNKS_AHEAD = 4
+_INDEX_BYTES_PER_BASE = 9
+_ASSUMED_MEMORY = 1 << 30
+_MOST_PACKED_BASES = 1 << 28
+_BASES_AT_ONCE = 1 << 22
+_NEVER_EQUAL = 4
+
+
+class Engine(ABC):
+    name: str
+
+    def __init__(self, genome: SequenceSet, options: MapOptions, threads: Executor) -> None:
+        self._genome, self._options, self._threads = genome, options, threads
+        self._chunk_bases = CHUNK_BASES
+        self._memory = _ASSUMED_MEMORY
+        self.most_packed_bases = _MOST_PACKED_BASES
+        self.stopping = False
+
+    @property
+    def holds_genome(self) -> bool:
+        """Whether the genome's tables can stay from one batch to the next."""
+        return self._genome.residue_count * _INDEX_BYTES_PER_BASE <= self._memory // 2
+
+    @abstractmethod
+    def place(
+        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
+    ) -> Placements: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    def _starts(self) -> range:
+        return range(0, self._genome.residue_count, self._chunk_bases)
+
+    def _prepared(
+        self, starts: Iterable[int], indexed: bool
+    ) -> "closing[Generator[tuple[Chunk, KeyTable | None], None, None]]":
+        prepare = partial(self._prepare, indexed)
+        return closing(ahead(self._threads.submit, prepare, starts, _CHUNKS_AHEAD))
+
+    def _prepare(self, indexed: bool, start: int) -> tuple[Chunk, KeyTable | None]:
+        chunk = Chunk.of(self._genome, start, self._chunk_bases)
+        return chunk, genome_table(chunk) if indexed else None
+
+
+class CpuEngine(Engine):
+    name = "CPU"
+
+    def __init__(self, genome: SequenceSet, options: MapOptions, threads: Executor) -> None:
+        super().__init__(genome, options, threads)
+        self._kept: dict[int, CpuChunk] = {}
+
+    def place(
+        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
+    ) -> Placements:
+        selection = Selection(reads.lengths, self._options)
+        with self._prepared([s for s in self._starts if s not in self._kept], True) as prepared:
+            for done, start in enumerate(self._starts, 1):
+                chunk = self._kept.get(start) or CpuChunk(*next(prepared))
+                if self.holds_genome and more_to_come:
+                    self._kept[start] = chunk
+                for _ in chunk.search(reads, selection):
+                    if self.stopping:
+                        raise CancelledError
+                on_progress(done / len(self._starts))
+        return selection.placements()
+
+    def close(self) -> None:
+        self._kept.clear()
+
+
+class CpuChunk:
+    """map.glsl's search, in NumPy."""
+
+    def __init__(self, chunk: Chunk, table: KeyTable | None) -> None:
+        table = table or genome_table(chunk)
+        self._chunk = chunk
+        self._positions, self._keys = table.pairs[:, 0], np.ascontiguousarray(table.pairs[:, 1])
+        self._codes = codes_of(chunk.letters)
+        self._is_unknown = unknown = is_unknown(chunk.letters)
+        # A hit cannot run into the start of a contig, or of a run of Ns.
+        run_starts = np.flatnonzero(unknown[1:] & ~unknown[:-1]) + 1
+        self._barriers = np.union1d(run_starts, chunk.contig_starts)
+
+    def search(self, reads: PackedReads, selection: Selection) -> Iterator[None]:
+        """Add the chunk's hits to `selection`, pausing often so that it can be stopped."""
+        allowances = selection.allowances()
+        groups = reads.lengths * 8 + allowances
+        for group in np.unique(groups[allowances > 0]).tolist():
+            members = np.flatnonzero(groups == group)
+            for minus in (False, True):
+                codes, unknown = reads.oriented(members, minus, 0 * members, group // 8)
+                codes[unknown] = _NEVER_EQUAL
+                for found, mismatches, positions in self._hits(codes, group % 8):
+                    strands = np.full(len(found), int(minus))
+                    selection.add(
+                        members[found], mismatches, self._chunk.start + positions, strands
+                    )
+                    yield
+
+    def _hits(self, codes: Bytes, allowance: int) -> Iterator[tuple[Indices, Indices, Indices]]:
+        """For reads of one length: which read, its mismatches and its position."""
+        length = codes.shape[1]
+        stride = length // allowance
+        seed_bases = min(stride, KEY_BASES)
+        for seed in range(allowance):
+            seeds = codes[:, seed * stride :][:, :seed_bases]
+            lowest = keys_of(seeds & np.uint8(3))
+            lows = self._keys.searchsorted(lowest)
+            highs = self._keys.searchsorted(
+                lowest | np.uint32(4 ** (KEY_BASES - seed_bases) - 1), "right"
+            )
+            counts = np.where((seeds == _NEVER_EQUAL).any(axis=1), 0, highs - lows)
+            for reads, numbers in numbered(counts, _BASES_AT_ONCE // length):
+                positions = self._positions[lows[reads] + numbers].astype(np.int64) - seed * stride
+                differs = rows_of(self._codes, positions, length) != codes[reads]
+                mismatches = differs.sum(axis=1)
+                kept = np.flatnonzero(mismatches < allowance)
+                kept = kept[self._is_clear(positions[kept], length)]
+                for earlier in range(seed):  # the first seed that matches reports the hit
+                    kept = kept[differs[kept, earlier * stride :][:, :seed_bases].any(axis=1)]
+                yield reads[kept], mismatches[kept], positions[kept]
+
+    def _is_clear(self, positions: Indices, length: int) -> NDArray[np.bool_]:
+        owned = (positions >= 0) & (positions < self._chunk.owned)
+        passed = self._barriers.searchsorted(positions, "right")
+        unbroken = passed == self._barriers.searchsorted(positions + length)
+        return np.asarray(owned & unbroken & ~self._is_unknown.take(positions, mode="clip"))
