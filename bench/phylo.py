@@ -28,11 +28,11 @@ from phylo_tools import (
 
 import glsw
 from glsw.options import DeviceOptions, parse_device
-from glsw.phylo.alignment import read_alignment
 from glsw.phylo.chain import Chain
+from glsw.phylo.io.alignment import read_alignment
+from glsw.phylo.io.newick import Edges, read_tree
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood
 from glsw.phylo.models import parse_model
-from glsw.phylo.newick import Edges, read_tree
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
 from glsw.phylo.patterns import Patterns
 from glsw.phylo.running import with_likelihood

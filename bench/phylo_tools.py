@@ -15,8 +15,8 @@ from harness import ToolError, cpu_seconds, progress
 
 import glsw
 from glsw.phylo.estimates import estimate
+from glsw.phylo.io.newick import format_tree
 from glsw.phylo.models import parse_model
-from glsw.phylo.newick import format_tree
 from glsw.phylo.samples import Samples
 from glsw.phylo.tree import Tree
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from glsw.host.io.files import decoded
+
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.int64]
 
@@ -65,10 +67,7 @@ class SequenceSet:
     def title(self, index: int) -> str:
         """The whole header. One that is not UTF-8 is read as Windows' Western code page."""
         raw = self.headers[self.header_offsets[index] : self.header_offsets[index + 1]].tobytes()
-        try:
-            return raw.decode().strip()
-        except UnicodeDecodeError:
-            return raw.decode("cp1252", errors="replace").strip()
+        return decoded(raw).strip()
 
     def id(self, index: int) -> str:
         """The header's first word, or the record's number where the header is blank."""

@@ -12,13 +12,13 @@ from pathlib import Path
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import refuse_overwriting
 from glsw.options import DeviceOptions, parse_device, require_positive
-from glsw.phylo.alignment import Alignment, read_alignment
 from glsw.phylo.chain import Chain
 from glsw.phylo.checkpoint import START_AGAIN, Checkpoint
 from glsw.phylo.files import output_paths, write_samples, write_summary
+from glsw.phylo.io.alignment import Alignment, read_alignment
+from glsw.phylo.io.newick import read_tree
 from glsw.phylo.likelihood import Likelihood, NoData
 from glsw.phylo.models import parse_model
-from glsw.phylo.newick import read_tree
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
     DEFAULT_MODEL,

@@ -15,11 +15,11 @@ from typing import Any
 
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import replacing
-from glsw.phylo.alignment import Alignment
 from glsw.phylo.chain import Chain
+from glsw.phylo.io.alignment import Alignment
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.models import Model
 from glsw.phylo.moves import Tuning
-from glsw.phylo.newick import Edges
 from glsw.phylo.sampler import Run, Sampler
 from glsw.phylo.tree import Tree
 

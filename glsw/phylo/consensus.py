@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from glsw.phylo.estimates import Values, median, shortest_interval
-from glsw.phylo.newick import Edges
+from glsw.phylo.io.newick import Edges
 
 # As in MrBayes, a split counts towards the deviation once some run has it this often.
 _LEAST_FREQUENCY = 0.1

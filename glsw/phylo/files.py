@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from glsw.host.io.output import replacing
 from glsw.phylo.consensus import Branch
-from glsw.phylo.newick import format_tree
-from glsw.phylo.nexus import quoted
+from glsw.phylo.io.newick import format_tree
+from glsw.phylo.io.nexus import quoted
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary
 

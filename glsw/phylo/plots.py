@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glsw.host.io.output import replacing
-from glsw.phylo.newick import Edges
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, discarded
 from glsw.reports.plot import check_plot

@@ -8,10 +8,10 @@ from random import Random
 
 from glsw.errors import InputError
 from glsw.phylo.chain import Chain
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood import Likelihood
 from glsw.phylo.models import ModelChoice
 from glsw.phylo.moves import Tuning, moves_for
-from glsw.phylo.newick import Edges
 from glsw.phylo.options import ChainOptions
 from glsw.phylo.priors import LONGEST_BRANCH
 from glsw.phylo.samples import Samples

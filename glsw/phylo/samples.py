@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from glsw.phylo.newick import Edges
+from glsw.phylo.io.newick import Edges
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from glsw.errors import InputError, OptionError
 from glsw.phylo.consensus import Consensus, SplitCounts
 from glsw.phylo.estimates import Estimate, estimate
-from glsw.phylo.newick import format_tree
+from glsw.phylo.io.newick import format_tree
 from glsw.phylo.samples import Samples
 from glsw.reports.figures import MISSING, counted
 

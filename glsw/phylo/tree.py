@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-from glsw.phylo.newick import Edges
+from glsw.phylo.io.newick import Edges
 
 ROOT = 0
 

@@ -101,7 +101,7 @@ def test_a_file_does_not_pass_for_the_matrix_it_is_named_after(tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "found no matrix"),
+        ("", "is empty"),
         (">s1\nACGT\n", "found no matrix"),
         (b"PK\x03\x04\0\0", "plain text"),
         (SQUARE.replace("7", "7.5"), "line 4: 7.5 is not a plain integer"),
@@ -124,5 +124,5 @@ def test_a_bad_file_is_named_with_the_cause(load, content, message):
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(InputError, match=r"absent\.txt: cannot read"):
+    with pytest.raises(InputError, match=r"absent\.txt: no such file"):
         load_matrix(str(tmp_path / "absent.txt"))

@@ -3,12 +3,12 @@ import threading
 import pytest
 
 from glsw.errors import InputError
-from glsw.host.io import threads
+from glsw.host.io import fasta
 
 
 @pytest.fixture(autouse=True, params=[1, 16], ids=["one-core", "many-cores"])
 def cores(request, monkeypatch):
-    monkeypatch.setattr(threads, "core_count", lambda: request.param)
+    monkeypatch.setattr(fasta, "core_count", lambda: request.param)
 
 
 def test_every_result_comes_in_order_before_a_later_fault():
@@ -16,7 +16,7 @@ def test_every_result_comes_in_order_before_a_later_fault():
         yield from range(50)
         raise InputError("truncated")
 
-    results = threads.map_ahead(str, items())
+    results = fasta.map_ahead(str, items())
     assert [next(results) for _ in range(50)] == [str(number) for number in range(50)]
     with pytest.raises(InputError, match="truncated"):
         next(results)
@@ -24,7 +24,7 @@ def test_every_result_comes_in_order_before_a_later_fault():
 
 def test_only_a_few_items_are_taken_ahead_and_no_thread_is_left():
     items, before = iter(range(1000)), set(threading.enumerate())
-    results = threads.map_ahead(abs, items)
+    results = fasta.map_ahead(abs, items)
     assert [next(results) for _ in range(20)] == list(range(20))
     results.close()
     assert next(items) < 30

@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from glsw.phylo.newick import Edges
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.tree import Tree
 
 LETTERS = "?ACMGRSVTWYHKDBN"  # by their bits

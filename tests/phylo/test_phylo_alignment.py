@@ -10,7 +10,7 @@ from Bio import Align, AlignIO, SeqIO
 from Bio.Seq import Seq
 
 from glsw.errors import InputError
-from glsw.phylo.alignment import read_alignment
+from glsw.phylo.io.alignment import read_alignment
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "alignment.nex"
 DEBIAN = Path("/usr/share/doc/mrbayes/examples")

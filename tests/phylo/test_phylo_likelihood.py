@@ -20,10 +20,10 @@ from glsw.phylo.backends import open_likelihood
 from glsw.phylo.chain import Chain
 from glsw.phylo.compute_likelihood import ComputeLikelihood
 from glsw.phylo.fragment_likelihood import FragmentLikelihood
+from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.likelihood import NumpyLikelihood
 from glsw.phylo.models import parse_model
 from glsw.phylo.moves import moves_for
-from glsw.phylo.newick import Edges, format_tree
 from glsw.phylo.options import Hardware
 from glsw.phylo.patterns import Patterns
 from glsw.phylo.running import with_likelihood

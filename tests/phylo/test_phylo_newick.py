@@ -1,7 +1,7 @@
 import pytest
 
 from glsw.errors import InputError
-from glsw.phylo.newick import Edges, format_tree, read_tree
+from glsw.phylo.io.newick import Edges, format_tree, read_tree
 
 NAMES = list("abcd")
 # By split: a's branch parts b, c and d from it, and 0b1100 is the group of c and d.

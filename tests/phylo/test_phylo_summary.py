@@ -12,7 +12,7 @@ from Bio import Phylo
 from glsw.errors import OptionError
 from glsw.phylo.estimates import effective_size, estimate
 from glsw.phylo.files import output_paths, write_samples, write_summary
-from glsw.phylo.newick import read_tree
+from glsw.phylo.io.newick import read_tree
 from glsw.phylo.plots import draw_trace, draw_tree, plot_trace, plot_tree
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import split_deviation, summarise

@@ -1,22 +1,57 @@
-"""FASTA, a block at a time, with no Python loop over residues, lines or records."""
+"""FASTA, a block at a time, with no Python loop over residues, lines or records.
+
+The other formats are rewritten as FASTA, so what a sequence line may hold is settled here.
+"""
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+import string
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glsw.errors import InputError
-from glsw.host.io import letters, limits
+from glsw.host.io import limits
+from glsw.host.io.files import decoded
 from glsw.host.io.spool import Spool
-from glsw.host.io.threads import map_ahead
 from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
+from glsw.threads import ahead, core_count
 
 _INDENTED_MARK = re.compile(rb"\n(?:[ \t]|\xc2?\xa0)+(?=[>;])")
 _IS_INDENT = np.isin(np.arange(256), list(b" \t\xc2\xa0"))
+
+BLANKS = (string.whitespace + string.digits).encode()
+_GAPS = b"-."
+
+_BLANK, _GAP, _INVALID = range(3)
+_KIND_OF_NON_RESIDUE = np.full(256, _INVALID, np.uint8)
+_KIND_OF_NON_RESIDUE[list(BLANKS)] = _BLANK
+_KIND_OF_NON_RESIDUE[list(_GAPS)] = _GAP
+
+# No-break, typographic and zero-width spaces and soft hyphens come along with pasted text.
+# A lone A0 is the no-break space of Windows' code pages.
+_WIDE_SPACE = re.compile(
+    rb"\xc2[\xa0\xad]|\xe2\x80[\x80-\x8d\xaf]|\xe2\x81\xa0|\xe3\x80\x80|(?<![\x80-\x9f\xa1-\xff])\xa0"
+)
+_ALLOWED = string.ascii_letters.encode() + b"*" + BLANKS + _GAPS
+_CURES = {
+    ">": "A header must start a line: were files joined without a newline between them?",
+    "@": "Is FASTQ mixed into this FASTA?",
+    "+": "Is this FASTQ with '>' headers?",
+    "#": "Comment lines start with ';'.",
+    ";": "A comment must have a line of its own.",
+    ",": "If this is a table, convert it to FASTA.",
+    "?": "Write an unknown residue as X in protein or N in DNA.",
+}
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def parse_fasta(
@@ -69,7 +104,7 @@ class _Block:
     def _residues(self) -> tuple[Bytes, Indices, Indices | None]:
         """The residues, how many precede each header, and what is dropped unless only newlines."""
         in_sequence = self._mask(self.mark_starts, self.mark_ends, inside=False)
-        kept = letters.is_residue(self.array)
+        kept = _is_residue(self.array)
         kept &= in_sequence
         residues = self.array[kept]
         marked = offsets_of(self.mark_ends - self.mark_starts)
@@ -120,7 +155,7 @@ class _Omissions:
             what = template.format(
                 count=self.count,
                 s="" if self.count == 1 else "s",
-                id=letters.record_id(self.first_header),
+                id=_record_id(self.first_header),
             )
             logging.getLogger("glsw").warning("%s: %s.", source, what)
 
@@ -148,7 +183,7 @@ class _Parser:
         if not record_count:
             cause = "holds no sequences"
             if self._seen_header:
-                cause += f": {letters.record_id(self._empty.first_header)} has no residues"
+                cause += f": {_record_id(self._empty.first_header)} has no residues"
             raise InputError(f"{self._source}: {cause}. Give at least one record with residues.")
         self._gaps.warn(self._source, "dropped {count:,} gap character{s}, starting in {id}")
         self._empty.warn(self._source, "skipped {count:,} empty record{s}, starting with {id}")
@@ -215,29 +250,29 @@ class _Parser:
                 f"longer than {limits.MAX_HEADER_BYTES:,} bytes. Is a line break missing?"
             )
         if (zero := block.text.find(b"\0")) >= 0:
-            raise letters.invalid_character_error(self._place(block, zero), block.text, zero)
+            raise invalid_character_error(self._place(block, zero), block.text, zero)
 
     def _check_dropped(self, block: _Block, dropped: Indices) -> None:
-        plain = np.frombuffer(letters.with_plain_spaces(block.text), np.uint8)
-        kinds = letters.KIND_OF_NON_RESIDUE.take(plain.take(dropped))
+        plain = np.frombuffer(with_plain_spaces(block.text), np.uint8)
+        kinds = _KIND_OF_NON_RESIDUE.take(plain.take(dropped))
         worst = int(kinds.argmax())
         position = int(dropped[worst])
         header = block.header_before(position)
-        if kinds[worst] == letters.INVALID:
+        if kinds[worst] == _INVALID:
             cure = ""
             if header is None and not self._seen_header and self._number_lines:
                 cure = "If this line is a header, start it with '>'; if a note, with ';'."
             where = self._place(block, position)
-            raise letters.invalid_character_error(where, block.text, position, cure)
-        if kinds[worst] == letters.GAP:
-            gap_count = int(np.count_nonzero(kinds == letters.GAP))
+            raise invalid_character_error(where, block.text, position, cure)
+        if kinds[worst] == _GAP:
+            gap_count = int(np.count_nonzero(kinds == _GAP))
             self._gaps.add(gap_count, self._open_header if header is None else header)
 
     def _check_open_record(self, block: _Block, added: int) -> None:
         length = self._open_residues.size + added
         if length > limits.MAX_RESIDUES:
             raise InputError(
-                f"{letters.place(self._source, None, self._open_header)}: the sequence is longer "
+                f"{place(self._source, None, self._open_header)}: the sequence is longer "
                 f"than {limits.MAX_RESIDUES:,} residues. Split it into several records."
             )
         if length and len(block.header_starts) and not self._seen_header:
@@ -249,8 +284,67 @@ class _Parser:
     def _place(self, block: _Block, position: int) -> str:
         line = self._line + int(block.newlines.searchsorted(position))
         header = block.header_before(position)
-        return letters.place(
+        return place(
             self._source,
             line if self._number_lines else None,
             self._open_header if header is None else header,
         )
+
+
+def _is_residue(text: Bytes) -> NDArray[np.bool_]:
+    # Several times quicker than a table look-up. What lies below "a" wraps round.
+    place_in_alphabet = text | np.uint8(0x20)
+    place_in_alphabet -= np.uint8(ord("a"))
+    found = place_in_alphabet < 26
+    found |= text == ord("*")
+    return found
+
+
+def with_plain_spaces(text: bytes) -> bytes:
+    """Every byte of a non-ASCII space becomes a space, so that positions hold."""
+    if text.isascii():
+        return text
+    return _WIDE_SPACE.sub(lambda space: b" " * len(space[0]), text)
+
+
+def first_invalid(text: bytes) -> int | None:
+    """The position of the first character that no sequence line may hold."""
+    text = with_plain_spaces(text)
+    invalid = text.translate(None, _ALLOWED)
+    return text.index(invalid[0]) if invalid else None
+
+
+def _record_id(header: bytes) -> str:
+    """The header's first word, made fit for a one-line message."""
+    words = decoded(header).split(maxsplit=1)
+    word = words[0][:80] if words else "unnamed record"
+    return "".join(character if character.isprintable() else "?" for character in word)
+
+
+def place(source: str, line: int | None, header: bytes | None = None) -> str:
+    where = source if line is None else f"{source}, line {line}"
+    return where if header is None else f"{where} ({_record_id(header)})"
+
+
+def invalid_character_error(where: str, text: bytes, position: int, cure: str = "") -> InputError:
+    character = text[position : position + 4].decode(errors="replace")[0]
+    if character == "\ufffd" or character < " ":
+        shown, cure = f"byte 0x{text[position]:02X}", "Is the file binary or damaged?"
+    else:
+        shown = repr(character) + ("" if character.isascii() else f" (U+{ord(character):04X})")
+    cure = cure or _CURES.get(character, "Remove it: a sequence holds only letters and '*'.")
+    return InputError(f"{where}: {shown} is not a residue. {cure}")
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterator[Item]
+) -> Generator[Result, None, None]:
+    """Like `map`, in the order of its results and errors, but on threads if the input is long."""
+    yield from map(function, islice(items, limits.BLOCKS_BEFORE_THREADS))
+    threads = min(core_count(), limits.MAX_THREADS)
+    if threads < 2:
+        yield from map(function, items)
+        return
+
+    with ThreadPoolExecutor(threads, "glsw-reading") as pool:
+        yield from ahead(pool.submit, function, items, 2 * threads)

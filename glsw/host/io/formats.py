@@ -1,122 +1,261 @@
-"""Tell what a stream holds from its content, and parse it."""
+"""Rewrite FASTQ, and through Biopython GenBank, EMBL and Swiss-Prot, as FASTA."""
 
+import io
 import logging
 import re
-from collections.abc import Iterator
-from itertools import chain
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from glsw.errors import InputError
-from glsw.host.io import letters
-from glsw.host.io.archives import HEAD_BYTES, peek, unpacked
-from glsw.host.io.decoding import binary_file_error, line_blocks
-from glsw.host.io.entries import ENTRY_START, entries_as_fasta
-from glsw.host.io.fasta import parse_fasta
-from glsw.host.io.fastq import fastq_as_fasta
-from glsw.host.io.made import copied_database
-from glsw.host.io.made_database import SIGNATURE, MadeDatabase
-from glsw.host.sequences import SequenceSet
+from glsw.host.io import limits
+from glsw.host.io.fasta import (
+    BLANKS,
+    first_invalid,
+    invalid_character_error,
+    place,
+    with_plain_spaces,
+)
 
-BLAST_DATABASE = "a BLAST database. Export it as FASTA with 'blastdbcmd -entry all -db NAME'."
-_SAVE_AS_TEXT = "Save the sequences as plain text in FASTA format."
-_CONVERT = "Convert it to FASTA."
-
-# Files that are given by mistake. Some of the text ones would pass for residues.
-_OTHER_BINARY_FORMATS = {
-    rb"PK\x03\x04.*(word/|xl/|\[Content_Types\]|opendocument)|\xd0\xcf\x11\xe0": (
-        f"a Word, Excel or other office document. {_SAVE_AS_TEXT}"
-    ),
-    rb"PK(\x03\x04|\x05\x06)": "a zip archive. Unzip it and give the sequence file inside.",
-    rb".{257}ustar(\x00|  \x00)": "a tar archive. Unpack it and give the sequence file inside.",
-    rb"7z\xbc\xaf|Rar!\x1a": "a 7-Zip or RAR archive. Unpack it and give the sequence file inside.",
-    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or pipe it in from 'zstd -dc'.",
-    rb"%PDF-": f"a PDF document. {_SAVE_AS_TEXT}",
-    rb"BAM\x01|CRAM[\x01-\x04]": "BAM or CRAM. Convert it with 'samtools fasta'.",
-    rb"\x43\x27\x41\x1a": "a 2bit genome. Convert it with twoBitToFa.",
-    rb"ABIF\x00": "a sequencing trace. Export its base calls as FASTA.",
-    rb"\x09\0\0\0\x0eSnapGene": "a SnapGene file. Export it as FASTA or GenBank.",
-    rb"\0\0\0[\x04\x05]\0\0\0[\0\x01]": BLAST_DATABASE,
-}
-_OTHER_TEXT_FORMATS = {
-    rb"\{\\rtf": f"a rich-text document. {_SAVE_AS_TEXT}",
-    rb"(?i)<(!doctype|html|\?xml)": "a web page or XML. Download the sequences as FASTA.",
-    rb"version \S+git-lfs": "a Git LFS pointer. Fetch the real file with 'git lfs pull'.",
-    rb"@(HD\tVN|SQ\tSN):": "SAM. Convert it with 'samtools fasta'.",
-    rb"CLUSTAL\b|MUSCLE \(": f"a Clustal alignment. {_CONVERT}",
-    rb"# STOCKHOLM": f"a Stockholm alignment. {_CONVERT}",
-    rb"(?i)#NEXUS": f"a NEXUS file. {_CONVERT}",
-    rb"\d+[ \t]+\d+[ \t]*\n[ \t]*[A-Za-z_]": f"a PHYLIP alignment. {_CONVERT}",
-    rb">(P1|F1|DL|DC|RL|RC);.*\n.*[^A-Z*\n-]": f"in PIR format. {_CONVERT}",
-    rb"HEADER    |ATOM   ": "a PDB structure. Give its sequence as FASTA.",
-    rb"##gff-version": "a GFF annotation. Give the FASTA file that it describes.",
-}
-_CONTENT_LINE = re.compile(rb"^[ \t]*([^;\s].*)", re.MULTILINE)
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
+ENTRY_START = re.compile(rb"^(LOCUS[ \t]+|ID   +)(\S.*)", re.MULTILINE)
+_ENTRY_END = re.compile(rb"\n//.*\n")
+_SEQUENCE_START = re.compile(rb"\n(?:ORIGIN|SQ   ).*")
+_STATED_LENGTH = re.compile(rb"\s(\d{1,12}) +(?:bp|aa)\b", re.IGNORECASE)
+_LOCUS_LINE = re.compile(r"\ALOCUS[ \t]+(\S+).*", re.ASCII)
+_BLANK_LINES = re.compile(r"\n\s*(?=\n)")
 
 
-def parse(
-    pieces: Iterator[bytes], source: str, bare_name: str
-) -> MadeDatabase | Iterator[SequenceSet]:
-    """A made database, or chunks of records, from the raw bytes of a file in any format."""
-    head, pieces = peek(unpacked(pieces, source))
-    if head.startswith(SIGNATURE):
-        return copied_database(head, pieces, source)
-    return parse_blocks(*text_blocks(head, pieces, source), source, bare_name)
+def fastq_as_fasta(blocks: Iterable[bytes], source: str) -> Iterator[bytes]:
+    """Line for line, so that later errors give the file's line numbers.
 
-
-def text_blocks(head: bytes, pieces: Iterator[bytes], source: str) -> tuple[bytes, Iterator[bytes]]:
-    """The start of the content, and all the lines. Refuses files that are given by mistake."""
-    if head.startswith(SIGNATURE):
-        raise InputError(f"{source}: is a made database. Give FASTQ or FASTA here.")
-    if not head:
-        raise InputError(f"{source}: is empty. Give at least one sequence.")
-    for signature, description in _OTHER_BINARY_FORMATS.items():
-        if re.match(signature, head, re.DOTALL):
-            raise InputError(f"{source}: is {description}")
-
-    head, blocks = _first_content(line_blocks(pieces, source))
-    for signature, description in _OTHER_TEXT_FORMATS.items():
-        if re.match(signature, head):
-            raise InputError(f"{source}: is {description}")
-    return head, blocks
-
-
-def parse_blocks(
-    head: bytes, blocks: Iterator[bytes], source: str, bare_name: str, keep_empty: bool = False
-) -> Iterator[SequenceSet]:
-    if head.startswith(b">"):
-        yield from parse_fasta(blocks, source, bare_name, keep_empty=keep_empty)
-    elif _CONTROL_CHARACTER.search(head):
-        raise binary_file_error(source)
-    elif head.startswith(b"@"):
-        yield from parse_fasta(fastq_as_fasta(blocks, source), source, bare_name)
-    elif ENTRY_START.search(head.partition(b"\n>")[0]):
-        fasta = entries_as_fasta(blocks, source)
-        yield from parse_fasta(fasta, source, bare_name, number_lines=False)
-    else:
-        yield from parse_fasta(blocks, source, bare_name)
-        _warn_of_uneven_lines(head, source)
-
-
-def _first_content(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The start of what follows blank and comment lines, and the stream with it put back."""
-    seen = b""
+    Qualities are counted, which shows truncation and ends a wrapped record, and then dropped.
+    """
+    rewriter = FastqLines(source)
+    open_line = bytearray()
     for block in blocks:
-        seen += block
-        if len(seen) >= 16 * HEAD_BYTES:
-            break
-    content = _CONTENT_LINE.search(letters.with_plain_spaces(seen))
-    head = seen[content.start(1) :][:HEAD_BYTES] if content else b""
-    return head, chain([seen] if seen else [], blocks)
+        if block.endswith(b"\n"):
+            yield rewriter.rewrite(b"".join((open_line, block)).split(b"\n")[:-1])
+            open_line.clear()
+            continue
+        open_line += block
+        if len(open_line) > limits.MAX_FASTQ_LINE_BYTES:
+            raise InputError(
+                f"{place(source, rewriter.lines_read + 1)}: the line is longer than "
+                f"{limits.MAX_FASTQ_LINE_BYTES:,} bytes. Give a sequence this long as FASTA."
+            )
+    rewriter.finish()
 
 
-def _warn_of_uneven_lines(head: bytes, source: str) -> None:
-    """A wrapped sequence has even lines; a list of peptides or a title without ">" has not."""
-    lines = _CONTENT_LINE.findall(letters.with_plain_spaces(head))
-    widths = [len(line.translate(None, letters.BLANKS)) for line in lines]
-    widths = [width for width in widths if width]
-    if widths and (len(set(widths[:-1])) > 1 or widths[-1] > widths[0]):
-        logging.getLogger("glsw").warning(
-            "%s: lines of uneven length with no header were read as one sequence. "
-            "If they are several, give each a '>' header.",
-            source,
+class FastqLines:
+    """Follows FASTQ line by line. `take` returns each line as FASTA has it."""
+
+    def __init__(self, source: str, lines_read: int = 0, keep_records: bool = False) -> None:
+        self.lines_read = lines_read
+        self.records: list[tuple[bytes, bytes, bytes]] = []  # header, residues, qualities
+        self._keep_records = keep_records
+        self._residues: list[bytes] = []
+        self._qualities: list[bytes] = []
+        self._source = source
+        self._header = b""
+        self.in_record = False
+        self._length = 0
+        self._quality_count: int | None = None  # None until the "+" line
+
+    def rewrite(self, lines: list[bytes]) -> bytes:
+        done: list[bytes] = []
+        while len(done) < len(lines) and (self.in_record or not lines[len(done)]):
+            done.append(self.take(lines[len(done)]))
+        whole_records_end = len(lines) - (len(lines) - len(done)) % 4
+        done += self._rewrite_regular(lines[len(done) : whole_records_end])
+        done += map(self.take, lines[len(done) :])
+        return b"\n".join(done) + b"\n"
+
+    def finish(self) -> None:
+        if self.in_record:
+            raise self._error(
+                "the file ends inside this record, before all of its qualities. Is it truncated?"
+            )
+
+    def _rewrite_regular(self, lines: list[bytes]) -> list[bytes]:
+        """All of these lines at once if they are clean four-line records, or else none."""
+        headers, sequences, pluses, qualities = (lines[start::4] for start in range(4))
+        joined_headers = b"\n" + b"\n".join(headers)
+        if not (
+            joined_headers.count(b"\n@") == len(headers)
+            and (b"\n" + b"\n".join(pluses)).count(b"\n+") == len(headers)
+            and list(map(len, sequences)) == list(map(len, qualities))
+            and b"".join(sequences).isalpha()
+        ):
+            return []
+        self._header = headers[-1][1:]
+        self.lines_read += len(lines)
+        lines[0::4] = joined_headers.replace(b"\n@", b"\n>").split(b"\n")[1:]
+        lines[2::4] = lines[3::4] = [b""] * len(headers)
+        return lines
+
+    def take(self, line: bytes) -> bytes:
+        self.lines_read += 1
+        plain = with_plain_spaces(line).strip()
+        if not plain:
+            return b""
+        if self._quality_count is not None:
+            self._take_qualities(b"".join(plain.split()))
+        elif plain.startswith(b";"):
+            pass
+        elif not self.in_record:
+            return self._start_record(line, plain)
+        elif plain.startswith(b"+"):
+            self._take_qualities(b"")
+        else:
+            return self._sequence_line(plain)
+        return b""
+
+    def _start_record(self, line: bytes, plain: bytes) -> bytes:
+        if not plain.startswith(b"@"):
+            raise self._error(
+                "the line after this record does not start with '@'. "
+                "Is a header missing, or another format mixed in?"
+            )
+        self._header, self.in_record, self._length = line.partition(b"@")[2], True, 0
+        return b">" + self._header
+
+    def _sequence_line(self, line: bytes) -> bytes:
+        position = first_invalid(line)
+        if position is not None:
+            cure = "Is the record's '+' line missing?" if position == 0 else "Correct or remove it."
+            raise invalid_character_error(self._place(), line, position, cure)
+        self._residues.append(line.translate(None, BLANKS))
+        self._length += len(self._residues[-1])
+        return line
+
+    def _take_qualities(self, qualities: bytes) -> None:
+        self._qualities.append(qualities)
+        self._quality_count = (self._quality_count or 0) + len(qualities)
+        if self._quality_count > self._length:
+            raise self._error(
+                f"the qualities do not match the {self._length:,} residues in number. "
+                "Repair or remove the record."
+            )
+        if self._quality_count == self._length:
+            self.in_record, self._quality_count = False, None
+            if self._keep_records:
+                fields = b"".join(self._residues), b"".join(self._qualities)
+                self.records.append((self._header.strip(), *fields))
+            self._residues, self._qualities = [], []
+
+    def _place(self) -> str:
+        return place(self._source, self.lines_read, self._header)
+
+    def _error(self, message: str) -> InputError:
+        return InputError(f"{self._place()}: {message}")
+
+
+def entries_as_fasta(blocks: Iterable[bytes], source: str) -> Iterator[bytes]:
+    """Residues come out in upper case: these formats' lower case does not mean masking."""
+    warned = False
+    for line, entry in _entries(blocks, source):
+        header, residues = _parse(entry, source, line)
+        stated = _STATED_LENGTH.search(entry, 0, entry.index(b"\n"))
+        if residues and stated and int(stated[1]) != len(residues) and not warned:
+            warned = True
+            logging.getLogger("glsw").warning(
+                "%s: the entry states %d residues but holds %d.",
+                place(source, line, header),
+                int(stated[1]),
+                len(residues),
+            )
+        yield b">" + header + b"\n"
+        for start in range(0, len(residues), limits.BLOCK_BYTES):
+            yield residues[start : start + limits.BLOCK_BYTES] + b"\n"
+
+
+def _entries(blocks: Iterable[bytes], source: str) -> Iterator[tuple[int, bytes]]:
+    """Each entry up to its "//" line, with the number of its first line."""
+    held = bytearray()
+    line = 1
+    for block in blocks:
+        search_from = max(len(held) - 1, 0)
+        held += block
+        while end := _ENTRY_END.search(held, search_from):
+            text = bytes(memoryview(held)[: end.end()])
+            del held[: len(text)]
+            start = _entry_start(text, source, line)
+            yield line + text.count(b"\n", 0, start), text[start:]
+            line += text.count(b"\n")
+            search_from = 0
+        if len(held) > limits.MAX_ENTRY_BYTES:
+            raise InputError(
+                f"{place(source, line)}: the entry is longer than "
+                f"{limits.MAX_ENTRY_BYTES:,} bytes. Give a sequence this long as FASTA."
+            )
+    if held.strip():
+        text = bytes(held)
+        start = _entry_start(text, source, line)
+        raise _unended_error(text[start:], source, line + text.count(b"\n", 0, start))
+
+
+def _entry_start(text: bytes, source: str, line: int) -> int:
+    start = ENTRY_START.search(text)
+    # A database release opens with a banner; stray text further on would be a lost record.
+    if start is None or (line > 1 and text[: start.start()].strip()):
+        line += text.count(b"\n", 0, len(text) - len(text.lstrip()))
+        raise InputError(
+            f"{place(source, line)}: an entry should start here with LOCUS or ID. "
+            "Is another format mixed in?"
         )
+    return start.start()
+
+
+def _entry_name(entry: bytes) -> bytes:
+    return b"".join(entry[:200].split()[1:2]).rstrip(b";")
+
+
+def _unended_error(entry: bytes, source: str, line: int) -> InputError:
+    return InputError(
+        f"{place(source, line, _entry_name(entry))}: the entry has no closing '//' line. "
+        "Is it truncated?"
+    )
+
+
+def _parse(entry: bytes, source: str, line: int) -> tuple[bytes, bytes]:
+    """The entry's FASTA header and residues."""
+    name = _entry_name(entry)
+    if b"\nLOCUS  " in entry or b"\nID   " in entry:
+        raise _unended_error(entry, source, line)
+    sequence_start = _SEQUENCE_START.search(entry)
+    if sequence_start:
+        body = entry[sequence_start.end() : entry.rindex(b"\n//")]
+        position = first_invalid(body)
+        if position is not None:
+            line += entry.count(b"\n", 0, sequence_start.end() + position)
+            raise invalid_character_error(place(source, line, name), body, position)
+    try:
+        record = _biopython_record(entry)
+    except Exception as error:  # Biopython meets bad input with errors of many types
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(
+            f"{place(source, line, name)}: the entry cannot be read ({cause}). "
+            "Export it again, or as FASTA."
+        ) from error
+    # Sequences that were never submitted have a placeholder for an accession.
+    identifier = record.name if record.id in ("", ".", "<unknown id>", "unknown") else record.id
+    description = record.description.replace("<unknown description>", "")
+    header = f"{identifier} {description}".strip(" ").encode("latin-1")
+    return header, bytes(record.seq) if record.seq.defined else b""
+
+
+def _biopython_record(entry: bytes) -> Any:
+    from Bio import SeqIO
+    from Bio.GenBank.Scanner import EmblScanner, GenBankScanner
+
+    # Latin-1 carries any bytes through unchanged.
+    text = with_plain_spaces(entry).decode("latin-1")
+    # Plasmid editors lay out the LOCUS line in ways that Biopython refuses; only its name matters.
+    text = _LOCUS_LINE.sub(r"LOCUS       \1", text, count=1)
+    handle = io.StringIO(_BLANK_LINES.sub("", text))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they are about annotation, which is not used
+        if re.match(rb"ID .* AA\.[ \t]*\n", entry):
+            return SeqIO.read(handle, "swiss")
+        scanner: Any = GenBankScanner if entry.startswith(b"LOCUS") else EmblScanner
+        return scanner().parse(handle, do_features=False)

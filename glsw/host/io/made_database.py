@@ -3,20 +3,23 @@
 docs/databases.md defines the format. Every released version of it must open for ever.
 """
 
+import mmap
 import os
 import shutil
 import struct
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple, dataclass, replace
 from typing import IO
 
 import numpy as np
 
 from glsw.errors import InputError, OptionError
+from glsw.host.io.files import Input
 from glsw.host.io.output import replacing
+from glsw.host.io.spool import Spool
 from glsw.host.scheduling.batches import groups_within
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 
@@ -131,6 +134,25 @@ class MadeDatabase:
                     header_offsets=header_offsets - header_offsets[0],
                     distinct_letters=None,
                 )
+
+
+def open_database(file: Input) -> MadeDatabase | None:
+    """Mapped in place, or copied from a pipe or an archive. None if the file is something else."""
+    if not file.head.startswith(SIGNATURE):
+        return None
+    mapped = None
+    if file.has_path:
+        with suppress(OSError, ValueError):  # a pipe, or a file system that cannot map
+            mapped = mmap.mmap(file.stream.fileno(), 0, access=mmap.ACCESS_READ)
+    if mapped is not None and mapped[: len(SIGNATURE)] == SIGNATURE:
+        return MadeDatabase(np.frombuffer(mapped, np.uint8), file.name)
+    expected = Preamble.read(file.head, file.name).file_bytes
+    with closing(Spool(file.name)) as copy:
+        for piece in file.pieces:
+            copy.append(np.frombuffer(piece, np.uint8))
+            if copy.size > expected:
+                break
+        return MadeDatabase(copy.take(), file.name)
 
 
 def _are_sound(offsets: Indices, crc: int, total: int, least_step: int) -> bool:

@@ -10,12 +10,12 @@ from typing import IO
 import numpy as np
 
 from glsw.errors import InputError
-from glsw.host.io import letters, limits
-from glsw.host.io.archives import peek, unpacked
-from glsw.host.io.fastq import FastqLines
-from glsw.host.io.files import opened, pieces_of
-from glsw.host.io.formats import parse_blocks, text_blocks
-from glsw.host.io.objects import as_sequences, is_path
+from glsw.host.io import limits
+from glsw.host.io.fasta import place
+from glsw.host.io.files import Input, decoded, opened
+from glsw.host.io.formats import FastqLines
+from glsw.host.io.made_database import open_database
+from glsw.host.io.reading import as_sequences, is_path, parse_blocks, text_blocks
 from glsw.host.io.spool import concatenate
 from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
 
@@ -51,7 +51,7 @@ class Reads:
 
     def id(self, index: int) -> str:
         header = self.text[self.header_starts[index] :][: self.header_lengths[index]]
-        words = header.tobytes().decode(errors="replace").split(maxsplit=1)
+        words = decoded(header.tobytes()).split(maxsplit=1)
         return words[0] if words else f"sequence_{self.first_number + index}"
 
     def part(self, start: int, stop: int) -> "Reads":
@@ -91,19 +91,22 @@ def read_reads(source: object, batch_bytes: int) -> Iterator[Reads]:
     if not is_path(source):
         yield Reads.of(as_sequences(source, "read"))
         return
-    with opened(source) as (stream, name, bare_name):
-        head, blocks = text_blocks(*peek(unpacked(pieces_of(stream, name), name)), name)
-        if head.startswith(b"@"):
-            batches = _fastq_batches(blocks, name, batch_bytes)
-        else:
-            chunks = parse_blocks(head, blocks, name, bare_name, keep_empty=True)
-            batches = _joined_chunks(chunks, batch_bytes)
+    with opened(source) as file:
         number, before = 1, 0.0
-        noted = ((reads, _share_read(stream)) for reads in batches)
+        noted = ((reads, _share_read(file.stream)) for reads in _batches(file, batch_bytes))
         for (reads, after), following in pairwise(chain(noted, [None])):  # type: ignore[misc]
             shares = before, min(after, 0.999) if following else 1.0
             yield replace(reads, first_number=number, shares_of_file=shares)
             number, before = number + len(reads.lengths), shares[1]
+
+
+def _batches(file: Input, batch_bytes: int) -> Iterator[Reads]:
+    if made := open_database(file):
+        return _joined_chunks(made.checked_chunks(), batch_bytes)
+    head, blocks = text_blocks(file)
+    if head.startswith(b"@"):
+        return _fastq_batches(blocks, file.name, batch_bytes)
+    return _joined_chunks(parse_blocks(file, head, blocks, keep_empty=True), batch_bytes)
 
 
 def _share_read(stream: IO[bytes] | IO[str]) -> float:
@@ -145,7 +148,7 @@ def _fastq_batches(blocks: Iterable[bytes], source: str, batch_bytes: int) -> It
         size = unfinished = len(held[0])
         if size > limits.MAX_FASTQ_LINE_BYTES:
             raise InputError(
-                f"{letters.place(source, lines_read + 1)}: this read takes more than "
+                f"{place(source, lines_read + 1)}: this read takes more than "
                 f"{limits.MAX_FASTQ_LINE_BYTES:,} bytes. Use `glsw compare` for long sequences."
             )
         if len(reads.lengths):

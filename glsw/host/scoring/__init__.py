@@ -8,8 +8,7 @@ import numpy as np
 
 from glsw.errors import OptionError
 from glsw.host.alphabets import Alphabet
-from glsw.host.scoring.matrices import Matrix, Table, load_matrix, match_matrix
-from glsw.host.scoring.matrix_file import MAX_SCORE
+from glsw.host.scoring.matrices import MAX_SCORE, Matrix, Table, load_matrix, match_matrix
 
 MAX_GAP_COST = 10_000
 

@@ -1,4 +1,4 @@
-"""DNA letters as sets of bases."""
+"""The characters of alignments and trees: plain text, and DNA letters as sets of bases."""
 
 import re
 
@@ -6,7 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.errors import InputError
-from glsw.phylo.text import shown
+from glsw.host.io import files
+from glsw.host.io.text import printable
+
+# Word processors, web pages and terminals leave these behind.
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u3000\v\f]")
+_INVISIBLE = re.compile(r"[\u200b\u2060\xad]|\x1b\[[0-9;]*m")
 
 Row = tuple[str, str]  # a taxon's name and its letters
 ANY_BASE = 15
@@ -21,6 +26,17 @@ _TABLE = np.zeros(256, np.uint8)
 _TABLE[[ord(code) for code in BITS]] = list(BITS.values())
 _TABLE[ord(".")] = _DOT
 _FOREIGN = re.compile(f"[^{re.escape(''.join(BITS))}.]")
+
+
+def read_text(source: files.Source, stream_name: str = "") -> tuple[str, str]:
+    """The file's text with plain spaces, and its name for messages."""
+    text, name = files.read_text(source, stream_name)
+    return _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)), name
+
+
+def shown(word: str) -> str:
+    """A name or a piece of a file, fit for a message."""
+    return f"'{printable(word[:60])}{'...' if len(word) > 60 else ''}'"
 
 
 def is_dna(text: str) -> bool:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from glsw.errors import InputError
-from glsw.phylo import nexus
-from glsw.phylo.nexus import Statement
-from glsw.phylo.text import read_text, shown
+from glsw.phylo.io import nexus
+from glsw.phylo.io.letters import read_text, shown
+from glsw.phylo.io.nexus import Statement
 
 _TOKEN = re.compile(rf"{nexus.QUOTED}|[(),:]|[^\s(),:]+")
 _TRANSLATION = re.compile(rf"([^\s,]+)\s+({nexus.QUOTED}|[^\s,]+)")
@@ -124,7 +124,7 @@ def _first_tree(text: str, source: str) -> tuple[Statement, dict[str, str]]:
     trees = []
     if nexus.is_nexus(text):
         translation = {}
-        for command in nexus.commands(text, source):
+        for command in nexus.read_commands(text, source):
             body = command.body
             if command.name == "taxlabels":
                 taxa = [nexus.unquoted(word) for word in nexus.WORD.findall(body.text)]

@@ -1,14 +1,15 @@
-"""The DNA matrix of a NEXUS file."""
+"""NEXUS: its comments, quoted words and commands, which Newick shares, and its DNA matrix."""
 
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
 from glsw.errors import InputError
-from glsw.phylo import nexus
-from glsw.phylo.letters import (
+from glsw.phylo.io.letters import (
     BITS,
     CODES,
     ONLY_DNA,
@@ -16,10 +17,21 @@ from glsw.phylo.letters import (
     is_dna,
     refuse_duplicates,
     refuse_ragged,
+    shown,
     squeezed,
 )
-from glsw.phylo.nexus import Command
-from glsw.phylo.text import shown
+
+QUOTED = r"""'[^'\n]*(?:''[^'\n]*)*'|"[^"\n]*\""""
+WORD = re.compile(rf"{QUOTED}|\S+")
+# A quote inside a word, as in O'Brien or 5'UTR, opens nothing.
+_MARK = re.compile(r"""[\[;'"]""")
+_OPENING_QUOTE = re.compile(rf"(?<![^\s(),=;\]])(?:{QUOTED})")
+_BRACKET = re.compile(r"[\[\]]")
+_SIGNATURE = re.compile(r"\s*#\s?nexus", re.IGNORECASE)
+_BEGIN = re.compile(r"^\s*begin\s+\w+\s*;", re.IGNORECASE | re.MULTILINE)
+_SETTING = re.compile(rf"(\w+)(?:\s*=\s*({QUOTED}|\w+\s*\([^)]*\)|\S+))?")
+# Stands for a line end inside a comment, which counts as a line but does not end a matrix row.
+_HIDDEN_LINE_END = "\v"
 
 _log = logging.getLogger("glsw")
 _STATE_SET = re.compile(r"\{[^{}()]*\}|\([^{}()]*\)")
@@ -29,8 +41,98 @@ _DATA_BLOCKS = ("data", "characters")
 _FORMAT_KEYS = ("datatype", "interleave", "missing", "gap", "matchchar", "transpose", "nolabels")
 
 
-def nexus_rows(text: str, source: str) -> list[Row]:
-    commands = list(nexus.commands(text, source))
+@dataclass(frozen=True)
+class Statement:
+    """The text up to a semicolon, without comments."""
+
+    text: str
+    line: int
+    closed: bool = True
+
+    def line_at(self, position: int) -> int:
+        before = self.text[:position]
+        return self.line + before.count("\n") + before.count(_HIDDEN_LINE_END)
+
+
+@dataclass(frozen=True)
+class Command:
+    block: str  # in lower case, as is the name
+    name: str
+    body: Statement
+
+    def settings(self) -> dict[str, str]:
+        """Each `key=value` or lone `key`, the keys in lower case."""
+        return {key.lower(): unquoted(value) for key, value in _SETTING.findall(self.body.text)}
+
+
+def is_nexus(text: str) -> bool:
+    return bool(_SIGNATURE.match(text) or _BEGIN.search(text[:10_000]))
+
+
+def unquoted(word: str) -> str:
+    if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"":
+        return word[1:-1].replace("''", "'")
+    return word
+
+
+def quoted(name: str) -> str:
+    """`name` as one word of NEXUS or Newick."""
+    if re.fullmatch(r"[A-Za-z0-9_.]+", name):
+        return name
+    return "'" + name.replace("'", "''") + "'"
+
+
+def statements(text: str, source: str) -> Iterator[Statement]:
+    pieces: list[str] = []
+    start = position = 0
+    line = 1
+    while mark := _MARK.search(text, position):
+        position = mark.end()
+        if mark[0] == "[":
+            position = _comment_end(text, mark.start(), source)
+            hidden = _HIDDEN_LINE_END * text.count("\n", mark.start(), position)
+            pieces += text[start : mark.start()], hidden or " "
+            start = position
+        elif mark[0] == ";":
+            statement = Statement("".join([*pieces, text[start : mark.start()]]), line)
+            yield statement
+            pieces, start, line = [], position, statement.line_at(len(statement.text))
+        elif word := _OPENING_QUOTE.match(text, mark.start()):
+            position = word.end()
+    if (rest := "".join([*pieces, text[start:]])).strip():
+        yield Statement(rest, line, closed=False)
+
+
+def read_commands(text: str, source: str) -> Iterator[Command]:
+    block = ""
+    for statement in statements(text, source):
+        first = re.match(r"\s*(?:#\s?nexus\s*)?(\w+)", statement.text, re.IGNORECASE)
+        # Titles and other stray words between blocks are common, and harmless.
+        if begin := re.search(r"(?i)\bbegin\s+(\w+)\s*\Z", statement.text[-200:]):
+            block = begin[1].lower()
+        elif first and first[1].lower() in ("end", "endblock"):
+            block = ""
+        elif first and block:
+            rest = statement.text[first.end() :]
+            body = Statement(rest, statement.line_at(first.end()), statement.closed)
+            yield Command(block, first[1].lower(), body)
+
+
+def _comment_end(text: str, start: int, source: str) -> int:
+    depth = 0
+    for bracket in _BRACKET.finditer(text, start):
+        depth += 1 if bracket[0] == "[" else -1
+        if not depth:
+            return bracket.end()
+    line = text.count("\n", 0, start) + 1
+    raise InputError(
+        f"{source}, line {line}: the comment that opens here never closes. "
+        "Add its ']', or check whether the file is truncated."
+    )
+
+
+def matrix_rows(text: str, source: str) -> list[Row]:
+    commands = list(read_commands(text, source))
     matrix = _only_matrix(commands, source)
     settings = _settings(commands[: commands.index(matrix)])
     _refuse_unusable(settings, source)
@@ -42,9 +144,9 @@ def nexus_rows(text: str, source: str) -> list[Row]:
     taxa = _count(settings, "ntax", source) if "ntax" in settings else None
     spelling = _Spelling(settings)
     lines = [
-        (nexus.unquoted(name[0]), spelling.plain(line[name.end() :]))
+        (unquoted(name[0]), spelling.plain(line[name.end() :]))
         for line in matrix.body.text.split("\n")
-        if (name := nexus.WORD.search(line))
+        if (name := WORD.search(line))
     ]
     if _is_on(settings, "interleave"):
         rows = _interleaved(lines, taxa, sites, source)
@@ -181,7 +283,7 @@ def _sequential(text: str, sites: int, spelling: _Spelling) -> list[Row]:
     """Rows that may be wrapped, so that only the count of sites says where one ends."""
     rows = []
     position = 0
-    while name := nexus.WORD.search(text, position):
+    while name := WORD.search(text, position):
         position, pieces, count = name.end(), [], 0
         while word := _LETTERS.search(text, position):
             letters = spelling.plain(word[0])
@@ -193,7 +295,7 @@ def _sequential(text: str, sites: int, spelling: _Spelling) -> list[Row]:
                 break
             pieces.append(letters)
             position, count = word.end(), count + len(letters)
-        rows.append((nexus.unquoted(name[0]), "".join(pieces)))
+        rows.append((unquoted(name[0]), "".join(pieces)))
     return rows
 
 

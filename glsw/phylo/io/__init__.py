@@ -1,0 +1,1 @@
+"""Alignments and trees in; samples, checkpoints and pictures out."""
