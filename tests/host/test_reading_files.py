@@ -9,6 +9,7 @@ import random
 import tarfile
 import threading
 import zipfile
+from contextlib import suppress
 
 import pytest
 from Bio import bgzf
@@ -54,6 +55,19 @@ def test_a_damaged_later_member_is_an_error(path, codec):
     path.write_bytes(member + b"?" + member[1:])
     with pytest.raises(InputError, match="data is damaged"):
         read_sequences(path)
+
+
+@each_codec
+def test_no_cut_or_flipped_byte_loses_a_later_member(path, codec):
+    member = codec.compress(b">a\nACGT\n")
+    for position in range(1, len(member)):
+        path.write_bytes(member + member[:position])
+        with pytest.raises(InputError, match=r"data is (truncated|damaged)"):
+            read_sequences(path)
+    for position, byte in enumerate(member):
+        path.write_bytes(member + member[:position] + bytes([byte ^ 16]) + member[position + 1 :])
+        with suppress(InputError):  # no checksum covers some bytes, such as gzip's date
+            assert read_sequences(path).letters.tobytes() == b"ACGTACGT"
 
 
 def test_bgzip_cut_between_members_draws_a_warning(path, caplog):

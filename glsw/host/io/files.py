@@ -31,7 +31,7 @@ _BINARY = re.compile(rb"\A(PK\x03\x04|%PDF-|\x28\xb5\x2f\xfd)|[\x00-\x08]")
 
 _NARROW = ["utf_8", "cp1252"]
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-# On charset_normalizer's scale, FASTQ's qualities reach 2, and UTF-16 read byte by byte 4.
+# On charset_normalizer's scale, FASTQ's qualities reach 2, and UTF-16 read byte by byte about 4.
 _MAX_NOISE = 3.0
 
 
@@ -87,12 +87,12 @@ def read_text(source: Source, stream_name: str = "", most: float = math.inf) -> 
 
 def decoded(text: bytes) -> str:
     """Any part of `line_blocks`. Each header stands alone, as joined files differ in encoding."""
+    if text.isascii():  # the same in every choice, and asking takes 30 us for each header
+        return text.decode()
     return text.decode(_encoding(text, _NARROW, math.inf), "replace")
 
 
-def _encoding(sample: bytes, choices: list[str], max_noise: float) -> str:
-    if sample.isascii() and b"\0" not in sample:  # saves the import, and 30 us for each header
-        return "utf_8"
+def _encoding(sample: bytes, choices: list[str], max_noise: float = _MAX_NOISE) -> str:
     from charset_normalizer import from_bytes
 
     fitting = from_bytes(
@@ -124,10 +124,13 @@ def line_blocks(pieces: Iterator[bytes], source: str) -> Iterator[bytes]:
 
 def _narrowed(pieces: Iterator[bytes], source: str) -> Iterator[bytes]:
     head, pieces = _peek(pieces)
-    encoding = _encoding(head[: len(head) // 4 * 4], _NARROW + _WIDE, _MAX_NOISE)
+    # Wide text has zeros. Asked about a short file with none, the library may see Chinese in it.
+    sample = head[: len(head) // 4 * 4]
+    if b"\0" not in sample or (encoding := _encoding(sample, _NARROW + _WIDE)) in _NARROW:
+        yield from pieces
+        return
     try:
-        wide = encoding in _WIDE
-        yield from map(str.encode, codecs.iterdecode(pieces, encoding)) if wide else pieces
+        yield from map(str.encode, codecs.iterdecode(pieces, encoding))
     except UnicodeDecodeError:
         raise InputError(
             f"{source}: starts as UTF-{encoding[4:6]} text but is truncated, damaged or "
