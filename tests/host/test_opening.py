@@ -85,6 +85,12 @@ def test_short_headers_that_look_like_another_encoding(path, title, encoding, re
     assert titles(path) == [title]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_bare_sequence_with_no_byte_order_mark(path, encoding):
+    path.write_bytes("CGTT\n".encode(encoding))
+    assert read_sequences(path).letters.tobytes() == b"CGTT"
+
+
 def test_joined_files_keep_their_own_encodings_also_in_a_made_database(path, tmp_path):
     plain = b">a\n" + b"ACGT" * 500_000 + b"\n"
     joined = (FASTA.encode(encoding) for encoding in ("cp1252", "utf-8-sig"))
