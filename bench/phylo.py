@@ -28,13 +28,13 @@ from phylo_tools import (
 
 import glsw
 from glsw.options import DeviceOptions, parse_device
-from glsw.phylo.alignment import read_alignment
 from glsw.phylo.backends import with_likelihood
+from glsw.phylo.io.alignment import read_alignment
+from glsw.phylo.io.newick import Edges, read_tree
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ShaderLikelihood
 from glsw.phylo.mcmc import Chain, Sampler
-from glsw.phylo.newick import Edges, read_tree
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
 
 Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is within its bounds

@@ -15,9 +15,9 @@ from harness import ToolError, cpu_seconds, progress
 
 import glsw
 from glsw.phylo.estimates import estimate
+from glsw.phylo.io.newick import format_tree
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc.tree import Tree
-from glsw.phylo.newick import format_tree
 from glsw.phylo.samples import Samples
 
 MODEL = "GTR+G4"

@@ -12,15 +12,15 @@ from pathlib import Path
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import refuse_overwriting
 from glsw.options import DeviceOptions, parse_device, require_positive
-from glsw.phylo.alignment import Alignment, read_alignment
 from glsw.phylo.backends import with_likelihood
+from glsw.phylo.io.alignment import Alignment, read_alignment
 from glsw.phylo.io.checkpoint import START_AGAIN, Checkpoint
 from glsw.phylo.io.files import output_paths, write_samples, write_summary
+from glsw.phylo.io.newick import read_tree
 from glsw.phylo.likelihood import Likelihood, NoData, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain, Sampler
 from glsw.phylo.mcmc.tree import Tree
-from glsw.phylo.newick import read_tree
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
     DEFAULT_MODEL,

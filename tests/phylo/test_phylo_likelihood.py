@@ -17,13 +17,13 @@ from glsw.buffers.memory import Arena
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.options import DeviceOptions
 from glsw.phylo.backends import with_likelihood
+from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.likelihood import NumpyLikelihood, Patterns, shaders
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
 from glsw.phylo.mcmc import Chain
 from glsw.phylo.mcmc.moves import moves_for
 from glsw.phylo.mcmc.tree import Tree
-from glsw.phylo.newick import Edges, format_tree
 from glsw.phylo.options import Hardware
 
 RATES, FREQUENCIES = (1.5, 6.0, 0.8, 0.4, 9.0, 1.0), (0.32, 0.29, 0.11, 0.28)

@@ -15,12 +15,12 @@ from typing import Any
 
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import replacing
-from glsw.phylo.alignment import Alignment
+from glsw.phylo.io.alignment import Alignment
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood.models import Model
 from glsw.phylo.mcmc import Chain, Run, Sampler
 from glsw.phylo.mcmc.moves import Tuning
 from glsw.phylo.mcmc.tree import Tree
-from glsw.phylo.newick import Edges
 
 FORMAT, VERSION = "glsw phylo checkpoint", 1
 

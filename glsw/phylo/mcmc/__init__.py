@@ -12,11 +12,11 @@ from random import Random
 from typing import Any
 
 from glsw.errors import InputError
+from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood import NO_SLOT, Likelihood, Request, slot_count
 from glsw.phylo.likelihood.models import LEAST_ALPHA, LEAST_SHARE, MOST_ALPHA, Model, ModelChoice
 from glsw.phylo.mcmc.moves import Move, Tuning, moves_for
 from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, Tree
-from glsw.phylo.newick import Edges
 from glsw.phylo.options import ChainOptions
 from glsw.phylo.samples import Samples
 
