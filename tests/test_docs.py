@@ -62,6 +62,18 @@ def test_commands(page):
         assert main(command[1:]) == 0, command
 
 
+def test_the_readmes_commands():
+    """Those that would take long here get a word that makes them small."""
+    Path("reads.fq").write_text("@read\nGATTACAGGCTTAACGTC\n+\nIIIIIIIIIIIIIIIIII\n")
+    smaller = {"test": ["n=2", "s=128"], "phylo": ["--generations", "200"]}
+    lines = "".join(blocks("README.md", "sh")).splitlines()
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("glsw ")]
+    assert len(commands) >= 6
+    for command in commands:
+        assert main([*command, *smaller.get(command[0], [])]) == 0, command
+    assert "\t16\tgenome\t5\t" in Path("reads.sam").read_text()
+
+
 def test_the_command_reference_names_every_option_and_stats_field(capsys):
     main(["compare", "--help"])
     options = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
@@ -77,6 +89,6 @@ def test_the_python_reference_names_everything_public():
 
 
 def test_links_lead_to_files():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

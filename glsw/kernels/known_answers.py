@@ -54,10 +54,15 @@ class KnownScores:
 
 
 def known_pairs(costs: Costs, height: int, width: int) -> Pairs:
-    """An alignment through the corner of a block this large, and pairs that are full of ties."""
+    """Alignments across the corner and the edges of a block this large, and pairs full of ties."""
     rows, letters = _made_up(costs, height + width + 400)
-    across = np.append(letters[-width + 40 :], _with_gaps(letters[height - 40 :], 90, 30))
-    queries, subjects = [rows[: height + 50]], [across]
+    to_edge = letters[-width + 20 :]
+    queries = [rows[: height + 20], rows[:40], rows[: height + 24]]
+    subjects = [
+        np.append(to_edge, letters[height - 20 : height + 20]),
+        np.append(to_edge, np.insert(letters[:40], 18, letters[50:54])),
+        np.delete(letters[height - 24 : height + 24], range(22, 26)),
+    ]
     for number in range(6):
         picks = _noise(48, f"ties {number}") % (2 + number % 2)
         queries.append(rows[picks[:20]])

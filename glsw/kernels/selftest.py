@@ -31,8 +31,11 @@ def self_test(
         raise ShaderError(f"{what} fails its self-test: {error}") from error
     except (IndexError, ValueError) as error:  # the host choked on the shader's nonsense
         raise ShaderError(f"{what} gives wrong results on {where}") from error
-    if found.shape != np.shape(expected) or not np.allclose(found, expected, 0, tolerance):
+    if found.shape != np.shape(expected):
         raise ShaderError(f"{what} gives wrong results on {where}")
+    if (is_wrong := ~np.isclose(found, expected, 0, tolerance)).any():
+        wrong, right = found[is_wrong][0], np.asarray(expected)[is_wrong][0]
+        raise ShaderError(f"{what} gives wrong results on {where} ({wrong:,} for {right:,})")
 
 
 def check_clearing(device: Device) -> None:
@@ -45,7 +48,7 @@ def check_clearing(device: Device) -> None:
             device.clear(buffer, 4 * count)
             return read(device, buffer, np.uint32, count + 1)
 
-    self_test("clear.comp", device.name, run, np.arange(count + 1) == count)
+    self_test("clear.comp", device.name, run, np.arange(count + 1) // count)
 
 
 def first_working(makers: Sequence[Callable[[], Kernel]]) -> Kernel:

@@ -21,7 +21,7 @@ from glsw.host.io.reads import Reads
 from glsw.host.scheduling.batches import numbered
 from glsw.host.scheduling.scheduler import WAIT, Job, Scheduler, Step
 from glsw.host.sequences import Indices, SequenceSet
-from glsw.kernels.selftest import self_test
+from glsw.kernels.selftest import check_clearing, self_test
 from glsw.mapping.engine import CpuChunk, Engine
 from glsw.mapping.options import LONGEST_READ, MapOptions
 from glsw.mapping.packing import (
@@ -109,6 +109,8 @@ class GpuEngine(Engine):
         return selection.placements()
 
     def _tested_search(self, index_reads: bool) -> "GpuSearch":
+        if self._compute:
+            check_clearing(self._device)
         search = GpuSearch(self._arena, index_reads, self._compute)
         chunks, reads, expected = _known_job()
 

@@ -15,7 +15,7 @@ from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.devices import DeviceThread, budget_ms, choose_device
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.kernels.selftest import first_working, self_test
+from glsw.kernels.selftest import check_clearing, first_working, self_test
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns, Request, slot_count
 from glsw.phylo.likelihood.models import Model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood
@@ -136,6 +136,8 @@ def _open(
 
 def _self_test(device: Device, kernel: str, categories: int, budget: float) -> None:
     patterns, requests, expected = _known_job(categories)
+    if kernel == "compute":
+        check_clearing(device)
 
     def run() -> list[float]:
         with Arena(device) as arena:

@@ -110,10 +110,8 @@ def _draw_hits(axes: "Axes", result: QueryResult, colours: "ScalarMappable") -> 
 
 def _draw_scores(axes: "Axes", result: QueryResult) -> None:
     axes.set_xlabel("Score")
-    if result.all_scores is None:
-        _say(axes, "Scores were not kept")
-        return
     scores = result.all_scores
+    assert scores is not None
     axes.set_title(f"Scores of {counted(len(scores), 'subject')}", loc="left", fontsize=10)
     # Bins widen with the score, so that one strong hit does not squeeze chance scores into a line.
     # Their edges lie between whole scores; those of 0 count as 1, which a log axis can show.

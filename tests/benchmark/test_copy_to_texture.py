@@ -18,8 +18,7 @@ def test_copying_each_pass_gives_the_same_scores(device, kernel, budget_ms, max_
     queries = [random_sequence(rng, 70), "W"]
     subjects = [relative_of_length(rng, queries[0], n) for n in range(5, 90, 4)]
     expected = oracle_scores(scoring, queries, subjects)
-    with engine_of(device, kernel, scoring, budget_ms) as engine:
-        for render_to_texture in (True, False):
-            engine.kernel.render_to_texture = render_to_texture
+    for rendered in (True, False):
+        with engine_of(device, kernel, scoring, budget_ms, render_to_texture=rendered) as engine:
             assert np.array_equal(scan_with(engine, scoring, queries, subjects), expected)
-            assert ("glCopyTexSubImage2D" in called) != render_to_texture
+        assert ("glCopyTexSubImage2D" in called) != rendered

@@ -99,7 +99,7 @@ def test_without_opengl_the_cpu_is_tested(glsw, monkeypatch):
     monkeypatch.setattr(timed_kernels, "open_device", refuse)
     code, out, err = glsw(f"test {SMALL}")
     assert (code, out.splitlines()[1].split()[0]) == (0, "cpu")
-    assert "testing only the CPU engine" in err
+    assert "using the CPU: no OpenGL" in err
     assert glsw(f"test {SMALL} fp=tiled")[0] == 1
 
 
@@ -112,13 +112,13 @@ def test_a_right_shader_of_the_users_passes(glsw):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (LAST_LINE, "cell = vec4(0.0);", "scores 0,"),
-        (LAST_LINE, "cell = vec4(1e9);", "scores 16,777,216,"),
-        (LAST_LINE, "cell = vec4(uintBitsToFloat(0x7FC00000u));", "wrong scores"),
+        (LAST_LINE, "cell = vec4(0.0);", "(0 for "),
+        (LAST_LINE, "cell = vec4(1e9);", "(16,777,216 for "),
+        (LAST_LINE, "cell = vec4(uintBitsToFloat(0x7FC00000u));", "wrong results"),
         (LAST_LINE, LAST_LINE + "if (lastColumn == 15) cell.w = 1e9;", "in ref=8 comp=16 n=1,"),
         (LAST_LINE, LAST_LINE + "if (lastColumn < 9 && at.slot == 3) cell.w = 0.0;", "sequence 4"),
-        ("max(gapInQuery, gapInSubject)", "gapInQuery", "in the first trial"),
-        ("left.E - gapExtend", "left.E - gapFirst", "in the first trial"),
+        ("max(gapInQuery, gapInSubject)", "gapInQuery", "wrong results"),
+        ("left.E - gapExtend", "left.E - gapFirst", "wrong results"),
         ("earlier[1]", "earlier[0]", "mine.frag"),
         ('#include "fragment_pass.glsl"', "", "does not compile"),
     ],

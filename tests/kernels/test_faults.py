@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from driver_faults import break_shader
 from oracle import mutated, oracle_scores, random_sequence
 from scanning import database_of, engine_of, profiles_of, scan, scan_with
 
@@ -27,19 +28,6 @@ SUBJECTS += [mutated(RNG, QUERIES[0])]
 EXPECTED = oracle_scores(SCORING, QUERIES, SUBJECTS)
 
 every_shader = pytest.mark.parametrize("kernel", KERNELS)
-
-
-def edit_shader(monkeypatch, name, old, new, only_if=lambda defines: True):
-    original = programs.shader_source
-
-    def edited(file, defines):
-        source = original(file, defines)
-        if file != name or not only_if(defines):
-            return source
-        assert old in source
-        return source.replace(old, new)
-
-    monkeypatch.setattr(programs, "shader_source", edited)
 
 
 @every_shader
@@ -79,7 +67,7 @@ def test_a_lost_context_is_an_error(device, kernel, monkeypatch):
 def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
     best, second, *_ = engines.kernel_names(device)
     file = {"tiled": "tiled.frag", "wavefront": "wavefront.comp"}[best]
-    edit_shader(monkeypatch, file, "void main", "vod main")
+    break_shader(monkeypatch, file, "void main", "vod main")
     with caplog.at_level(logging.WARNING), engine_of(device, "auto", SCORING) as engine:
         assert engine.kernel.name == second
         assert np.array_equal(scan_with(engine, SCORING, QUERIES, SUBJECTS), EXPECTED)
@@ -101,7 +89,7 @@ def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
 def test_a_fast_path_with_wrong_scores_gives_way(device, old, new, monkeypatch, caplog):
     variants = [variant_of(device, half, False) for half in (Half.EMULATED, Half.NONE)]
     monkeypatch.setattr(engines, "variants_for", lambda *_: variants)
-    edit_shader(monkeypatch, "wavefront.comp", old, new, lambda defines: defines["HALF"])
+    break_shader(monkeypatch, "wavefront.comp", old, new, lambda defines: defines["HALF"])
     with caplog.at_level(logging.WARNING), engine_of(device, "wavefront-best", SCORING) as engine:
         assert engine.kernel.variant.half == Half.NONE
         assert np.array_equal(scan_with(engine, SCORING, QUERIES, SUBJECTS), EXPECTED)

@@ -6,7 +6,6 @@ from oracle import mutated, oracle_scores, random_sequence, relative_of_length
 from scanning import scan
 
 from glsw.host.scoring import Scoring
-from glsw.kernels.fragment import FragmentKernel
 
 
 @pytest.mark.parametrize("scores", [(127, -128), (128, -128), (127, -129), (10_000, -10_000)])
@@ -33,9 +32,16 @@ def test_subjects_that_end_in_different_passes(
     device, kernel, max_size, render_to_texture, monkeypatch
 ):
     monkeypatch.setattr(device, "max_texture_size", max_size)
-    monkeypatch.setattr(FragmentKernel, "render_to_texture", render_to_texture)
     scoring, rng = Scoring(), np.random.default_rng(8)
     queries = [random_sequence(rng, 270), "WC"]
     subjects = [relative_of_length(rng, queries[0], n) for n in rng.integers(1, 200, 300)]
-    scores = scan(device, kernel, scoring, queries, subjects, batch_size=200)
+    scores = scan(
+        device,
+        kernel,
+        scoring,
+        queries,
+        subjects,
+        batch_size=200,
+        render_to_texture=render_to_texture,
+    )
     assert np.array_equal(scores, oracle_scores(scoring, queries, subjects))

@@ -204,7 +204,7 @@ def test_the_owner_returns(pool, tmp_path, as_local):
     files = write_search(tmp_path, queries=20, subjects=2000)
     # At the lowest priority, other tests could starve the device of the CPU that it runs on.
     milder = altered_glsw(
-        tmp_path / "milder", "pool/worker/idle/processes.py", "NICE = 19", "NICE = 1"
+        tmp_path / "milder", "pool/worker/idle/probes.py", "NICE = 19", "NICE = 1"
     )
     rules = ("--idle-input", "2", "--idle-cpu", "off", "--idle-video", "off")
     xvfb = ("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset")

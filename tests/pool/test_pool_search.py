@@ -193,3 +193,16 @@ def test_a_worker_whose_port_is_taken_says_so_and_ends(pool):
         assert worker.wait(30) == 1
     assert f"cannot listen on 127.0.0.1, port {port}" in worker.said()
     assert "Traceback" not in worker.said()
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_batches_overlap_and_a_paused_reader_holds_up_no_other_search(pool, files, monkeypatch):
+    monkeypatch.setattr("glsw.search.prepare._MOST_ROWS", 150)
+    monkeypatch.setattr("glsw.pool.client.backend._PoolBackend.depth", 2)
+    queries, database = files
+    expected = glsw.compare(queries, database, device="cpu")
+    with glsw.Searcher(database, pool=pool.folder) as searcher:
+        paused = searcher.search_many(queries)
+        first = next(paused)
+        assert [hit for hits in searcher.search_many(queries) for hit in hits] == expected
+        assert [hit for hits in (first, *paused) for hit in hits] == expected

@@ -8,10 +8,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 SAMPLES = Path(__file__).parents[1] / "data" / "released"
 
 
-def test_a_released_journal_is_resumed(pool, cache, as_local, monkeypatch):
+@pytest.mark.parametrize("batch_rows", [1, 10**6])
+def test_a_released_journal_is_resumed(pool, cache, as_local, monkeypatch, batch_rows):
+    monkeypatch.setattr("glsw.search.prepare._MOST_ROWS", batch_rows)
     released = json.loads((SAMPLES / "surface.json").read_text())["journal"]
     (journal,) = SAMPLES.glob("*.journal")
     (cache / "journals").mkdir(parents=True)

@@ -1,13 +1,13 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import pytest
 from Bio import SearchIO
 from hit_making import DNA_QUERY, DNA_SUBJECT, dna_search, protein_search, report, search
 
 from glsw.errors import OptionError
-from glsw.host import hits
 from glsw.host.scoring import Scoring
 from glsw.reports import parse_format
 from glsw.reports.tabular import COLUMNS
@@ -35,14 +35,17 @@ def test_bad_formats(spec, message):
 @pytest.mark.parametrize(
     "spec", ["table", "pairwise", "json", "sam", "7", *(f"6 {name}" for name in COLUMNS)]
 )
-def test_a_format_knows_whether_it_needs_alignments(monkeypatch, spec):
-    calls, trace = [], hits.trace
-    monkeypatch.setattr(hits, "trace", lambda *pair: calls.append(pair) or trace(*pair))
-    report(spec, *dna_search())
-    assert len(calls) == (2 if parse_format(spec).needs_alignments else 0)
+def test_a_format_knows_whether_it_needs_alignments(spec):
+    results, database = dna_search()
+    unaligned = [each._replace(table=replace(each.table, paths=None)) for each in results]
+    if parse_format(spec).needs_alignments:
+        with pytest.raises(AssertionError, match="did not ask for alignments"):
+            report(spec, unaligned, database)
+    else:
+        assert report(spec, unaligned, database) == report(spec, results, database)
 
 
-def test_each_query_is_flushed_before_the_next_is_searched():
+def test_each_batch_is_flushed_before_the_next_is_searched():
     results, context = protein_search()
     file = io.BytesIO()
     stream, seen = io.TextIOWrapper(file, newline=""), []
@@ -50,7 +53,7 @@ def test_each_query_is_flushed_before_the_next_is_searched():
     def searching():
         for result in results:
             seen.append(file.getvalue())
-            yield result
+            yield result.table
 
     parse_format("6 qseqid score").write(searching(), stream, context)
     assert seen == [b"", b"q1\t562\n"]
@@ -60,7 +63,7 @@ def interrupted(spec):
     results, context = protein_search()
 
     def searching():
-        yield results[0]
+        yield results[0].table
         raise KeyboardInterrupt
 
     stream = io.StringIO()
@@ -77,7 +80,7 @@ def test_interrupted_output_still_parses():
 
 def test_json():
     results, context = protein_search()
-    results[0].hits[0].evalue = float("nan")
+    results[0].table.evalues[0] = float("nan")
     document = json.loads(report("json", results, context))
     first, second = document["queries"]
     expected = {"subject_id": "s1", "score": 562, "evalue": None, "subject_end": 125, "gaps": 7}
