@@ -75,6 +75,7 @@ class Searcher:
         min_opengl: float | str | None = None,
         min_video_memory: int | str | None = None,
         pool_wait: float = DEFAULT_POOL_WAIT,
+        scan: str = "auto",
     ) -> None:
         if not isinstance(scoring, Scoring | None):
             raise OptionError(f"scoring is {scoring!r}. Give a glsw.Scoring, or None.")
@@ -83,7 +84,9 @@ class Searcher:
         memory, least = bytes_of(gpu_memory), bytes_of(min_video_memory, "min-video-memory")
         # First, so that the device starts while the database is read, and mistakes show early.
         self._hardware = _open_hardware(
-            DeviceOptions(device, kernel, frame_budget, memory, batch_size, render_to_texture),
+            DeviceOptions(
+                device, kernel, frame_budget, memory, batch_size, render_to_texture, scan
+            ),
             PoolOptions(pool, all_devices, min_opengl, least, pool_wait),
         )
         self._close = weakref.finalize(self, self._hardware.close)
@@ -261,6 +264,7 @@ def compare(
     min_opengl: float | str | None = None,
     min_video_memory: int | str | None = None,
     pool_wait: float = DEFAULT_POOL_WAIT,
+    scan: str = "auto",
 ) -> list[Hit]:
     """The hits of every query, grouped by query and best first.
 

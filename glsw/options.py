@@ -11,6 +11,7 @@ from pathlib import Path
 from glsw.errors import OptionError
 
 KERNELS = ("diagonal", "tiled", "wavefront")
+SCANS = ("auto", "exact", "bound")
 STRANDS = ("both", "plus", "minus")
 MASKS = ("none", "lowercase", "low-complexity")
 DEVICES = ("auto", "gl", "cpu")
@@ -82,8 +83,10 @@ class DeviceOptions:
     gpu_memory: int | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
     render_to_texture: bool = True  # False is the thesis's `nortt`
+    scan: str = "auto"
 
     def __post_init__(self) -> None:
+        require_choice("scan", self.scan, SCANS)
         if isinstance(self.device, str):
             require_choice("device", self.device, DEVICES, _OR_A_NUMBER)
         else:

@@ -28,7 +28,7 @@ def engine_of(device, kernel, scoring, budget_ms=250, variant=None, may_change=F
     elif kernel == "wavefront" and not may_change:
         variant = variant or variant_of(device, Half.NONE, engine.kernel.variant.shuffle)
     if variant and variant != engine.kernel.variant:
-        engine.kernel = WavefrontKernel(engine._arena, costs, variant)
+        engine.kernel = WavefrontKernel(engine._arena, costs, variant, budget_ms)
     try:
         yield engine
     finally:

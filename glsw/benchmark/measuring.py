@@ -167,7 +167,8 @@ def raw_scores(engine: Engine, query: Profiles, subjects: SequenceSet) -> Indice
         resident = scheduler.run(kernel.load(pieces))
         try:
             with np.errstate(invalid="ignore"):  # a wrong shader may return NaN or infinity
-                each = scheduler.run(resident.score(query, Thresholds.none(1), engine.workspace))
+                table = scheduler.run(resident.scan(query, engine.workspace, bounded=False))
+                each = scheduler.run(table.above(Thresholds.none(1)))
         finally:
             resident.release()
         found.append(each._replace(subjects=pieces.subjects[each.subjects]))

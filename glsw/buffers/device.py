@@ -3,7 +3,8 @@
 import ctypes
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +72,16 @@ class Device:
         self.memory_at_start = self.free_bytes()
         self.allocated_bytes = 0
         self.memory_cap: int | None = None
+        self.setup_seconds = 0.0
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Compiling and testing a shader in the middle of a job is not that job's time."""
+        since = time.perf_counter() - self.setup_seconds
+        try:
+            yield
+        finally:
+            self.setup_seconds = time.perf_counter() - since
 
     def free_bytes(self) -> int | None:
         """Video memory that nothing uses, where the driver tells."""

@@ -95,6 +95,29 @@ class Arena:
         self.device.allocated_bytes -= size
 
 
+class Scratch:
+    """One buffer that serves job after job, since allocating a large one is slow."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._arena = Arena(arena.device)
+        self._buffer: moderngl.Buffer | None = None
+        arena.callback(self.trim)
+
+    def buffer(self, size: int, zeroed: int = 0) -> "moderngl.Buffer":
+        """At least `size` bytes, the first `zeroed` of them cleared. It may take binding 0."""
+        if self._buffer is None or self._buffer.size < size:
+            self.trim()
+            self._buffer = self._arena.buffer(size)
+            zeroed = max(zeroed, 4)  # its first use decides where it lives
+        if zeroed:
+            self._arena.device.clear(self._buffer, zeroed)
+        return self._buffer
+
+    def trim(self) -> None:
+        self._arena.close()
+        self._buffer = None
+
+
 def read(
     device: Device, buffer: "moderngl.Buffer", dtype: type[Scalar], count: int, offset: int = 0
 ) -> NDArray[Scalar]:

@@ -15,6 +15,7 @@ from glsw.options import (
     DEFAULT_POOL_WAIT,
     KERNELS,
     MASKS,
+    SCANS,
     STRANDS,
     HitLimits,
 )
@@ -78,6 +79,8 @@ def register(commands: Commands) -> None:
 
     add = add_device_options(parser, offers_all=True).add_argument
     add("--kernel", choices=("auto", *KERNELS), default="auto", help="naming one means OpenGL")
+    add("--scan", choices=SCANS, default="auto",
+        help="score every cell, or bound most; the hits are the same (auto)")  # fmt: skip
     add("--gpu-memory", metavar="SIZE", help="most video memory to use, such as 512M or 2G")
     add("--batch-size", type=int, default=DEFAULT_BATCH_SIZE, metavar="N",
         help=f"subjects per texture, for diagonal and tiled ({DEFAULT_BATCH_SIZE})")  # fmt: skip

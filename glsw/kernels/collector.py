@@ -1,83 +1,103 @@
 """Brings back from a device's table of scores only those that can become hits."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.buffers.memory import Arena, bind_storage, read
+from glsw.buffers.memory import Arena, Scratch, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import ShaderError
 from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Indices
-from glsw.kernels.protocol import SCAN
+from glsw.kernels.protocol import HostTable, Values
 from glsw.kernels.selftest import self_test, warn_of_fallback
 
 if TYPE_CHECKING:
     import moderngl
 
 _THREADS = 256
-_CAPACITY = 1 << 14  # a query with more candidates is read back whole
-_SMALL_TABLE = 1 << 16  # scores per query; fewer are read sooner than this shader compiles
+_STRETCH = 1 << 16  # scores for one work group
+_CAPACITY = 1 / 8  # a table with more candidates than this share is read back whole
+_SMALL_TABLE = 1 << 17  # fewer scores are read sooner than this shader compiles
 
 
 class Collector:
     def __init__(self, arena: Arena) -> None:
-        self._arena, self._device = arena, arena.device
-
-    def collect(self, scores: "moderngl.Buffer", width: int, thresholds: Thresholds) -> Job[Scores]:
-        """`scores` has one row of `width`, a multiple of four, for each profile."""
-        count = len(thresholds.floors)
-        is_choosy = thresholds.best or thresholds.floors.max() > 1
-        if width >= _SMALL_TABLE and is_choosy and self._program:
-            return (yield from self._collect(self._program, scores, width, thresholds))
-        yield WAIT
-        table = read(self._device, scores, np.uint32, count * width).reshape(count, width)
-        return Scores.among(table, thresholds)
+        self._arena, self.device = arena, arena.device
+        self.found = Scratch(arena)
 
     @cached_property
-    def _program(self) -> ComputeProgram | None:
-        table = (np.arange(3 * 2048, dtype=np.uint32) ** 2 % 1009).reshape(3, -1)
-        cases = [Thresholds(np.array([1, 990, 1008]), best) for best in (0, 9)]
+    def program(self) -> ComputeProgram | None:
+        values = (np.arange(3 * 2048, dtype=np.uint32) ** 2 % 1009).reshape(3, -1)
+        floors, sure = np.array([1, 990, 1008]), np.array([1, 1009, 1008])
+        cases = [Thresholds(floors.clip(min=990)), Thresholds(floors, 9, sure)]
+
+        def matter(table: Values, thresholds: Thresholds) -> Indices:
+            return Scores.among(table, thresholds).dense(*values.shape)
 
         def run(program: ComputeProgram) -> list[Indices]:
-            with Arena(self._device) as arena:
-                jobs = [self._collect(program, arena.upload(table), 2048, each) for each in cases]
-                found = [unmetered(job).dense(*table.shape) for job in jobs]
-            return [
-                Scores.among(*each).dense(*table.shape) for each in zip(found, cases, strict=True)
-            ]
+            with Arena(self.device) as arena:
+                table = DeviceTable(self, arena.upload(values), values.shape, np.arange(2048))
+                found = [unmetered(table.collected(program, each, 2)) for each in cases]
+            tables = [(each or Scores.joined([])).dense(*values.shape) for each in found]
+            return list(map(matter, tables, cases))
 
         try:
-            program = ComputeProgram(self._arena, "collect.comp", {"THREADS": _THREADS})
-            expected = [Scores.among(table, each).dense(*table.shape) for each in cases]
-            self_test("collect.comp", self._device.name, lambda: run(program), expected)
+            with self.device.setting_up():
+                program = ComputeProgram(self._arena, "collect.comp", {"THREADS": _THREADS})
+                expected = [matter(values, each) for each in cases]
+                self_test("collect.comp", self.device.name, lambda: run(program), expected)
         except ShaderError as error:
             warn_of_fallback(error)
             return None
         return program
 
-    def _collect(
-        self, program: ComputeProgram, scores: "moderngl.Buffer", width: int, thresholds: Thresholds
-    ) -> Job[Scores]:
-        device, count = self._device, len(thresholds.floors)
-        capacity = min(_CAPACITY, width)
+
+@dataclass(frozen=True, eq=False)
+class DeviceTable:
+    collector: Collector
+    buffer: "moderngl.Buffer"
+    shape: tuple[int, ...]  # profiles, and slots; those are a multiple of four
+    order: Indices  # the piece in each slot
+
+    def above(self, thresholds: Thresholds) -> Job[Scores]:
+        count, width = self.shape
+        if count * width >= _SMALL_TABLE and thresholds.is_choosy and self.collector.program:
+            stretches = -(-width // _STRETCH)
+            if found := (yield from self.collected(self.collector.program, thresholds, stretches)):
+                return found
+        return (yield from (yield from self._read()).above(thresholds))
+
+    def whole(self) -> Job[Values]:
+        return (yield from (yield from self._read()).whole())
+
+    def collected(
+        self, program: ComputeProgram, thresholds: Thresholds, stretches: int
+    ) -> Job[Scores | None]:
+        """None if there are too many."""
+        device, (count, width) = self.collector.device, self.shape
+        capacity = int(count * width * _CAPACITY)
+        found = self.collector.found.buffer(8 + 8 * capacity, zeroed=8)
+        sure = thresholds.floors if thresholds.sure is None else thresholds.sure
+        floors = np.stack([thresholds.floors, sure], axis=1).clip(max=1 << 30).astype(np.uint32)
         with Arena(device) as arena:
-            floors = arena.upload(thresholds.floors.clip(max=1 << 30).astype(np.uint32))
-            found, counts = arena.buffer(count * capacity * 8), arena.zeros(count * 8)
-            bind_storage(scores, floors, found, counts)
-            program.set(queryCount=count, vectorsPerQuery=width // 4, capacity=capacity)
+            bind_storage(self.buffer, arena.upload(floors), found)
+            program.set(vectorsPerQuery=width // 4, stretches=stretches, capacity=capacity)
             program.set(best=min(thresholds.best, width))
-            yield Step(SCAN, program.run, count, width)
+            yield Step("collect", program.run, count * stretches, max(width // stretches, 1))
             yield WAIT
-            sizes, vectors = read(device, counts, np.uint32, 2 * count).reshape(-1, 2).T
-            device.require_finished(int(vectors.sum()), count * width // 4)
-            most = int(sizes[sizes <= capacity].max(initial=0))
-            entries = read(device, found, np.uint32, most * count * 2).reshape(most, count, 2)
-        places, rows = np.nonzero(np.arange(most)[:, None] < np.where(sizes > most, 0, sizes))
-        parts = [Scores(rows, *entries[places, rows].T.astype(np.int64))]
-        for row in np.flatnonzero(sizes > most).tolist():
-            whole = read(device, scores, np.uint32, width, row * width * 4)
-            parts.append(Scores.among(whole[None], thresholds.part(row, row + 1)).shifted(row))
-        return Scores.joined(parts)
+            size, vectors = read(device, found, np.uint32, 2).tolist()
+        device.require_finished(vectors, count * width // 4)
+        if size > capacity:
+            return None
+        places, values = read(device, found, np.uint32, 2 * size, 8).reshape(-1, 2).T
+        profiles, slots = np.divmod(places.astype(np.int64), width)
+        return Scores(profiles, self.order[slots], values.astype(np.int64))
+
+    def _read(self) -> Job[HostTable]:
+        yield WAIT
+        values = read(self.collector.device, self.buffer, np.uint32, self.shape[0] * self.shape[1])
+        return HostTable(values.reshape(self.shape), self.order)

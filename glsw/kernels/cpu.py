@@ -17,10 +17,9 @@ from glsw.host.scoring.profiles import (
     Costs,
     Profiles,
 )
-from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Indices, offsets_of
 from glsw.kernels.known_answers import KnownScores
-from glsw.kernels.protocol import SCAN, Resident
+from glsw.kernels.protocol import SCAN, Bound, HostTable, Resident, Table
 from glsw.threads import core_count
 
 # Opal wants letters, so code n is spelled as the nth capital.
@@ -32,6 +31,8 @@ _MOST_PART_LETTERS = 1 << 26
 class CpuKernel:
     name = "cpu"
     ceiling = SCORE_LIMIT
+    bound: Bound | None = None
+    width = 1
 
     def __init__(self, costs: Costs) -> None:
         import pyopal
@@ -75,14 +76,13 @@ class _ResidentDatabase:
         self._threads.shutdown()
         self._database.clear()
 
-    def score(self, profiles: Profiles, thresholds: Thresholds, workspace: int) -> Job[Scores]:
-        found = []
-        for number in range(len(profiles)):
-            rows, scores = profiles[number], np.zeros(len(self._order), np.int64)
+    def scan(self, profiles: Profiles, workspace: int, bounded: bool) -> Job[Table]:
+        table = np.zeros((len(profiles), len(self._order)), np.int64)
+        for number, scores in enumerate(table):
+            rows = profiles[number]
             run = partial(self._run, _SPELLING[rows].tobytes(), scores)
             yield Step(SCAN, run, len(self._units) - 1, self._offsets[self._units] * len(rows))
-            found.append(Scores.among(scores[None], thresholds.part(number, number + 1)))
-        return Scores.joined([each.shifted(number) for number, each in enumerate(found)])
+        return HostTable(table)
 
     def _run(self, query: bytes, scores: Indices, start: int, stop: int) -> None:
         """Give each core an equal share of the letters."""

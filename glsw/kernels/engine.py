@@ -1,7 +1,9 @@
 """A kernel, the device it runs on, and the scheduler that paces it."""
 
 import math
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +50,20 @@ def software_objection(device: Device, cells: float = math.inf) -> str:
     return "there is no GPU, and this search is too large for software OpenGL" if is_slow else ""
 
 
+@dataclass
+class Tally:
+    """How cells were covered."""
+
+    bounded_cells: int = 0
+    rescored_cells: int = 0  # of those
+    exact_cells: int = 0  # scanned exactly, or rescored
+    exact_seconds: float = 0.0
+
+    def add(self, other: "Tally") -> None:
+        for each in fields(Tally):
+            setattr(self, each.name, getattr(self, each.name) + getattr(other, each.name))
+
+
 class Engine:
     """With no device, the CPU does the work. It also does if every shader fails."""
 
@@ -57,9 +73,10 @@ class Engine:
         self, device: Device | None, costs: Costs, options: DeviceOptions, may_change: bool = True
     ) -> None:
         """Unless it `may_change`, a kernel that `options` name is the only one tried."""
-        self.costs, self._options = costs, options
+        self.costs, self.options = costs, options
         self._arena = Arena(device) if device else None
         self._aligner: Aligner | None = None
+        self.tally = Tally()
         memory = _ASSUMED_MEMORY
         if device:
             device.memory_cap = options.gpu_memory
@@ -92,6 +109,14 @@ class Engine:
         is_gpu = self.device is not None and not self.device.is_software
         return _LEAST_WAVEFRONT_ROWS if is_gpu and self.kernel.name == "wavefront" else 1
 
+    def clock(self) -> float:
+        """Seconds, which stand still while a shader is compiled and tested."""
+        return time.perf_counter() - (self._arena.device.setup_seconds if self._arena else 0)
+
+    def take_tally(self) -> Tally:
+        tally, self.tally = self.tally, Tally()
+        return tally
+
     def fall_back(self, error: ShaderError) -> None:
         """Leave a kernel that has failed in the middle of a job."""
         if not self._untried:
@@ -123,9 +148,11 @@ class Engine:
 
         self.kernel = first_working([take_next] * len(self._untried))
         self.can_align = self.kernel.name == "wavefront"
+        self.bound_pays = False  # as last measured
+        self.rescoring_cost: float | None = None
 
     def _makers(self, may_change: bool) -> list[Callable[[], Kernel]]:
-        arena, costs, options = self._arena, self.costs, self._options
+        arena, costs, options = self._arena, self.costs, self.options
         if arena is None:
             return [partial(CpuKernel, costs)]
         device, asked = arena.device, options.kernel
@@ -142,7 +169,7 @@ class Engine:
             "diagonal": [partial(DiagonalKernel, arena, costs, options)],
             "tiled": [partial(TiledKernel, arena, costs, options)],
             "wavefront": [
-                partial(WavefrontKernel, arena, costs, variant)
+                partial(WavefrontKernel, arena, costs, variant, budget_ms(options, device))
                 for variant in variants_for(device, costs)
             ],
         }
@@ -153,7 +180,8 @@ class Engine:
         if self._arena is None or not self.can_align:
             return None
         try:
-            self._aligner = self._aligner or Aligner(self._arena, self.costs)
+            with self._arena.device.setting_up():
+                self._aligner = self._aligner or Aligner(self._arena, self.costs)
             return self.scheduler.run(job(self._aligner))
         except DeviceMemoryError:
             return None

@@ -26,10 +26,9 @@ from glsw.host.scoring.profiles import (
     Costs,
     Profiles,
 )
-from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Bytes, Indices
 from glsw.kernels.known_answers import KnownScores
-from glsw.kernels.protocol import SCAN, Resident
+from glsw.kernels.protocol import SCAN, Bound, HostTable, Resident, Table
 from glsw.options import DeviceOptions
 
 if TYPE_CHECKING:
@@ -61,6 +60,8 @@ class FragmentKernel(ABC):
     name: str
     ceiling: int
     geometry: Geometry
+    bound: Bound | None = None
+    width = 256
 
     def __init__(
         self, arena: Arena, program: FragmentProgram, costs: Costs, options: DeviceOptions
@@ -136,17 +137,16 @@ class _ResidentBatches:
     def release(self) -> None:
         self._release()
 
-    def score(self, profiles: Profiles, thresholds: Thresholds, workspace: int) -> Job[Scores]:
-        found = []
+    def scan(self, profiles: Profiles, workspace: int, bounded: bool) -> Job[Table]:
+        table = np.zeros((len(profiles), self.piece_count), np.int32)
         widest = max(len(batch.members) for batch in self.batches)
         for number in range(len(profiles)):
             with Arena(self.kernel.device) as arena:
                 one = profiles.part(number, number + 1)
                 sweep = _Sweep(self.kernel, arena, one, widest, workspace)
                 scores = yield from sweep.scores(self.batches, self.piece_count)
-            table = np.minimum(scores, self.kernel.ceiling)[None]
-            found.append(Scores.among(table, thresholds.part(number, number + 1)).shifted(number))
-        return Scores.joined(found)
+            table[number] = scores.clip(-1, self.kernel.ceiling)
+        return HostTable(table)
 
 
 class _Sweep:

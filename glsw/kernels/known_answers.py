@@ -10,12 +10,11 @@ from glsw.host.scheduling.batches import padded_codes
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import Job, unmetered
 from glsw.host.scoring.profiles import PADDING, PADDING_SCORE, Costs, Pairs, Profiles, Rows
-from glsw.host.scoring.scores import Thresholds
 from glsw.host.sequences import Bytes, Indices, offsets_of
 from glsw.kernels.protocol import Resident
 from glsw.kernels.selftest import self_test
 
-WORKSPACE = 1 << 19
+WORKSPACE = 1 << 21
 
 
 class KnownScores:
@@ -23,34 +22,41 @@ class KnownScores:
 
     def __init__(self, costs: Costs, length: int) -> None:
         rows, letters = _made_up(costs, 3 * length + 400)
-        related = [_with_gaps(letters, length, at) for at in (length // 3, length * 5 // 8)]
+        # The bound is tight where a gap leaves the last row of one block for the first of another.
+        related = [
+            _with_gaps(letters, length, length * n // 64 // 4 * 4 + n) for n in range(16, 44, 7)
+        ]
         scraps = [letters[length + 11 * n :][: 2 * n + 1] for n in range(34)]
         subjects = [letters[:length], *related, *scraps]
         offsets, every = offsets_of(map(len, subjects)), np.arange(len(subjects))
         self.pieces = Pieces(np.concatenate(subjects), offsets[:-1], np.diff(offsets), every)
-        self.profiles = Profiles.of(costs, [rows[length + 200 :][:37], rows[:length]])
+        each, order = [rows[:length], rows[length + 200 :][:37]], [0, 1, 0]
+        self.profiles = Profiles.of(costs, [each[n] for n in order])
         codes = padded_codes(self.pieces, every, costs.codes, max(map(len, subjects)), PADDING)
-        groups = codes[:3], codes[3:, : len(scraps[-1])]
-        self.scores = np.array(
-            [
-                np.concatenate([best_scores(costs, self.profiles[n], group) for group in groups])
-                for n in range(len(self.profiles))
-            ]
-        )
+        groups = codes[: -len(scraps)], codes[-len(scraps) :, : len(scraps[-1])]
+        scores = [np.concatenate([best_scores(costs, one, g) for g in groups]) for one in each]
+        self.scores = np.array(scores)[order]
 
     def check(
-        self, what: str, where: str, load: Callable[[Pieces], Job[Resident]], ceiling: int
+        self,
+        what: str,
+        where: str,
+        load: Callable[[Pieces], Job[Resident]],
+        ceiling: int,
+        bounded: bool = False,
     ) -> None:
+        """A bound that is too high costs only time, so it passes."""
+        expected = np.minimum(self.scores, ceiling)
+
         def run() -> Indices:
             resident = unmetered(load(self.pieces))
             try:
-                everything = Thresholds.none(len(self.profiles))
-                found = unmetered(resident.score(self.profiles, everything, WORKSPACE))
+                table = unmetered(resident.scan(self.profiles, WORKSPACE, bounded))
+                return np.minimum(unmetered(table.whole()), expected if bounded else ceiling)
             finally:
                 resident.release()
-            return found.dense(*self.scores.shape)
 
-        self_test(what, where, run, np.minimum(self.scores, ceiling))
+        self_test(what, where, run, expected)
 
 
 def known_pairs(costs: Costs, height: int, width: int) -> Pairs:
@@ -87,10 +93,10 @@ def _made_up(costs: Costs, length: int) -> tuple[Rows, Bytes]:
 
 
 def _with_gaps(letters: Bytes, length: int, at: int) -> Bytes:
-    """The first letters, with five more put in and seven left out."""
-    later = at + length // 4
+    """The first letters, with five more put in and nine left out."""
+    later = at + length // 16 * 4
     return np.concatenate(
-        [letters[3:at], letters[-5:], letters[at:later], letters[later + 7 : length]]
+        [letters[3:at], letters[-5:], letters[at:later], letters[later + 9 : length]]
     )
 
 

@@ -1,29 +1,29 @@
 """Scores profiles against a whole database, of any size, with one kernel."""
 
 import logging
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from glsw.errors import DeviceMemoryError, ShaderError
+from glsw.host.scheduling.batches import groups_within
 from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts
-from glsw.host.scoring.profiles import (
-    Profiles,
-)
+from glsw.host.scoring.profiles import LETTERS, Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import SequenceSet
 from glsw.kernels.engine import Engine
+from glsw.kernels.grid import Grid
 from glsw.kernels.protocol import Resident
+from glsw.kernels.sides import Swapped, most_rows, padded_cells, swapped_cells
 
 _log = logging.getLogger("glsw")
 
-_SMALLEST_WORKSPACE = 1 << 16
 RESIDENT_BYTES_PER_LETTER = 1.5  # with padding
-
-
-class _Loaded(NamedTuple):
-    pieces: Pieces
-    resident: Resident
+_SMALLEST_WORKSPACE = 1 << 16
+_FEW_BUNDLES = 16  # with more, any kernel is about full
+_LEAST_REARRANGED_CELLS = 10**8
+_PAIRWISE_COST = 6  # of a cell, against a scan's
 
 
 class Scanner:
@@ -35,7 +35,7 @@ class Scanner:
         self._has_long_subjects = int(database.lengths().max()) > LONGEST_WHOLE_SUBJECT
         self._reach = 1
         self._parts: list[Part] = []
-        self._kept: dict[Part, _Loaded] = {}
+        self._kept: dict[Part, tuple[Pieces, Resident]] = {}
         self._kernel = engine.kernel  # whose parts those are
 
     def scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
@@ -74,8 +74,8 @@ class Scanner:
             self.engine.fall_back(error)
 
     def release(self) -> None:
-        for loaded in self._kept.values():
-            loaded.resident.release()
+        for _, resident in self._kept.values():
+            resident.release()
         self._kept.clear()
         self._parts = []
         self.engine.kernel.trim()
@@ -99,28 +99,56 @@ class Scanner:
         letters = sum(each.stop - each.start for each in (part, *self._kept))
         return letters * RESIDENT_BYTES_PER_LETTER <= self.engine.workspace
 
-    def _load(self, part: Part) -> _Loaded:
+    def _load(self, part: Part) -> tuple[Pieces, Resident]:
         pieces = part.pieces(self._database)
-        return _Loaded(pieces, self.engine.scheduler.run(self.engine.kernel.load(pieces)))
+        return pieces, self.engine.scheduler.run(self.engine.kernel.load(pieces))
 
     def _scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
-        engine, ceiling = self.engine, self.engine.kernel.ceiling
         found = []
         for part in self._plan():
             pieces, resident = loaded = self._kept.get(part) or self._load(part)
             if part not in self._kept and self._can_keep(part):
                 self._kept[part] = loaded
             # Windows of one subject would count several times towards the best.
-            best = 0 if pieces.has_windows else thresholds.best
-            asked = Thresholds(np.minimum(thresholds.floors, ceiling), best)
+            asked = replace(thresholds, best=0) if pieces.has_windows else thresholds
             try:
-                scores = engine.scheduler.run(resident.score(profiles, asked, engine.workspace))
+                for some in self._groups(pieces, profiles):
+                    sides = profiles.part(some.start, some.stop), asked.take(some)
+                    scores = self._arranged(Grid(self.engine, resident, pieces, *sides))
+                    found.append(self._in_database(scores.shifted(some.start), part, pieces))
             finally:
                 if part not in self._kept:
                     resident.release()
-            if len(high := np.flatnonzero(scores.values >= ceiling)):
-                numbers, at = scores.profiles[high], scores.subjects[high]
-                letters = pieces.letters, pieces.starts[at], pieces.lengths[at]
-                scores.values[high] = engine.exact_scores(profiles.against(numbers, *letters))
-            found.append(scores._replace(subjects=pieces.subjects[scores.subjects]))
         return Scores.joined(found).distinct()
+
+    def _groups(self, pieces: Pieces, profiles: Profiles) -> Iterator[slice]:
+        """As many profiles at a time as there is room for, with their table of scores."""
+        slots = len(pieces) + self.engine.kernel.width
+        sizes = np.maximum(slots // LETTERS + 1, profiles.lengths)  # a row has LETTERS scores
+        return groups_within(sizes, most_rows(self.engine.workspace))
+
+    def _arranged(self, grid: Grid) -> Scores:
+        """Side by side go the subjects, or the queries, or a few pairs' tiles: what fills best."""
+        engine, kernel, pieces, profiles = (
+            self.engine,
+            self.engine.kernel,
+            grid.pieces,
+            grid.profiles,
+        )
+        if len(pieces) > _FEW_BUNDLES * kernel.width or grid.cells < _LEAST_REARRANGED_CELLS:
+            return grid.scores()
+        plain = padded_cells(kernel, pieces.lengths, len(profiles.rows))
+        swapped = swapped_cells(kernel, pieces, profiles, engine.workspace)
+        has_tiles = engine.can_align or engine.device is None
+        if has_tiles and grid.cells * _PAIRWISE_COST < min(plain, swapped):
+            return grid.pair_by_pair()
+        return (
+            grid if plain <= swapped else replace(grid, resident=Swapped(kernel, pieces))
+        ).scores()
+
+    def _in_database(self, scores: Scores, part: Part, pieces: Pieces) -> Scores:
+        at, subjects, windows = scores.subjects, pieces.subjects[scores.subjects], None
+        if self._has_long_subjects:
+            starts = part.start + pieces.starts[at] - self._database.offsets[subjects]
+            windows = np.stack([starts, starts + pieces.lengths[at]], axis=1)
+        return Scores(scores.profiles, subjects, scores.values, windows)

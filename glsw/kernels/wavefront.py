@@ -2,59 +2,57 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.buffers.memory import Arena, bind_storage, read
+from glsw.buffers.memory import Arena, Scratch, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import ShaderError
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.scoring.profiles import PADDING, Costs, Profiles
-from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Indices, offsets_of
-from glsw.kernels.collector import Collector
+from glsw.kernels.collector import Collector, DeviceTable
 from glsw.kernels.known_answers import KnownScores
-from glsw.kernels.protocol import SCAN, Resident
+from glsw.kernels.protocol import BOUND, SCAN, Bound, Resident, Table
 from glsw.kernels.selftest import check_clearing, warn_of_fallback
-from glsw.kernels.tracks import Tracks, lay_profiles
+from glsw.kernels.tracks import Segments, Strips, Tracks
 from glsw.kernels.wavefront_shapes import Shape, Variant
 
-if TYPE_CHECKING:
-    import moderngl
-
 _MOST_PART_LETTERS = 1 << 28
-_MOST_SCORE_BYTES = 1 << 28
 _UPLOAD_BYTES = 1 << 18
 _PACK_THREADS = 256
 _SELF_TEST_ROWS = 400  # across strips and segments, and past what 16-bit floats can count
 _HALF_ONE = 0x3C00
+_BLOCK_ROWS = 4  # of the bound
+_WORDS_PER_MS = 64  # that one work group gets through on a weak GPU
 # Another shape takes time to compile, so it waits until it would have saved this many cells.
-_CELLS_WORTH_A_SHAPE = 2e11
+_CELLS_WORTH_A_SHAPE = 1e10
 
 
 class WavefrontKernel:
     name = "wavefront"
 
-    def __init__(self, arena: Arena, costs: Costs, variant: Variant) -> None:
+    def __init__(self, arena: Arena, costs: Costs, variant: Variant, budget_ms: float) -> None:
         self.device = arena.device
         self.costs = costs
         self.variant = variant
         self.ceiling = variant.ceiling
+        self.bound: Bound | None = Bound(variant.ceiling, 1.45, 8 if variant.half else 4, 2e10)
+        self.width = 2 * variant.tracks
         self.collector = Collector(arena)
+        self.edges, self.scores = Scratch(arena), Scratch(arena)
         self._arena = arena
-        self._scratch = Arena(self.device)
-        arena.callback(self.trim)
-        self._scratch_buffer: moderngl.Buffer | None = None
+        least, most = variant.segment_words
+        self._segment_words = least, int(np.clip(budget_ms * _WORDS_PER_MS, least, most))
         defines = {"THREADS": _PACK_THREADS, "TRACKS": variant.tracks, "PADDING": PADDING}
         self.packer = ComputeProgram(arena, "pack.comp", defines)
         self._shapes = list(variant.shapes)
         self._savings = dict.fromkeys(variant.shapes, 0.0)
-        self.programs: dict[Shape, ComputeProgram] = {}
+        self.programs: dict[tuple[Shape, bool], ComputeProgram] = {}
         self._known = KnownScores(costs, _SELF_TEST_ROWS)
         check_clearing(self.device)
-        self._prove(self._shapes[0])
+        self._prove(self._shapes[0], bounded=False)
 
     def part_letters(self, workspace: int) -> int:
         # Edges take a pair's bytes per letter; the rest is for padding, carries and scores.
@@ -62,47 +60,52 @@ class WavefrontKernel:
         return min(_MOST_PART_LETTERS, room // self.variant.pair_bytes)
 
     def load(self, pieces: Pieces) -> Job[Resident]:
-        return _ResidentTracks(self, pieces, self.variant).upload(pieces)
-
-    def scratch(self, size: int) -> "moderngl.Buffer":
-        """One large buffer serves job after job, since allocating it is slow."""
-        if self._scratch_buffer is None or self._scratch_buffer.size < size:
-            self.trim()
-            self._scratch_buffer = self._scratch.buffer(size)
-            self.device.clear(self._scratch_buffer, 4)  # its first use decides where it lives
-        return self._scratch_buffer
+        variant = replace(self.variant, segment_words=self._segment_words)
+        return _ResidentTracks(self, pieces, variant).upload(pieces)
 
     def trim(self) -> None:
-        self._scratch.close()
-        self._scratch_buffer = None
+        for scratch in (self.edges, self.scores, self.collector.found):
+            scratch.trim()
 
-    def shape_for(self, lengths: Indices, letters: int) -> Shape:
-        usual = self._shapes[0]
-        best = min(self._shapes, key=lambda shape: shape.cost(lengths))
-        if best in self.programs:
-            return best
-        self._savings[best] += (usual.cost(lengths) - best.cost(lengths)) * letters
-        if self._savings[best] < _CELLS_WORTH_A_SHAPE:
-            return usual
+    def program_for(self, lengths: Indices, letters: int, bounded: bool) -> tuple[Shape, bool]:
+        """Exact scores are bounds too, so they stand in for a bound that fails its self-test."""
+        bounded = bounded and self.bound is not None
+
+        def cheapest(shapes: list[Shape]) -> Shape:
+            return min(shapes, key=lambda shape: shape.cost(lengths))
+
+        best, ready = cheapest(self._shapes), [s for s, kind in self.programs if kind == bounded]
+        if best in ready:
+            return best, bounded
+        if ready:
+            self._savings[best] += (cheapest(ready).cost(lengths) - best.cost(lengths)) * letters
+            if self._savings[best] < _CELLS_WORTH_A_SHAPE:
+                return cheapest(ready), bounded
         try:
-            self._prove(best)
+            self._prove(best, bounded)
         except ShaderError as error:
             warn_of_fallback(error)
-            self._shapes.remove(best)
-            return usual
-        return best
+            self.programs.pop((best, bounded), None)
+            if bounded:
+                self.bound = None
+            else:
+                self._shapes.remove(best)
+        return self.program_for(lengths, letters, bounded)
 
-    def _prove(self, shape: Shape) -> None:
-        variant = self.variant
-        program = ComputeProgram(self._arena, "wavefront.comp", variant.defines(shape))
-        program.set(onlyFirst=_HALF_ONE, onlySecond=_HALF_ONE << 16)
-        self.programs[shape] = program
+    def _prove(self, shape: Shape, bounded: bool) -> None:
+        variant = replace(self.variant, segment_words=(64, 64), filling_words=1 << 20)
 
         def load(pieces: Pieces) -> Job[Resident]:
-            short_segments = replace(variant, segment_words=(64, 64))
-            return _ResidentTracks(self, pieces, short_segments, shape).upload(pieces)
+            resident = _ResidentTracks(self, pieces, replace(variant, stream_strips=1), shape)
+            return resident.upload(pieces)
 
-        self._known.check(f"the wavefront kernel ({variant})", self.device.name, load, self.ceiling)
+        with self.device.setting_up():
+            defines = variant.defines(shape, bounded)
+            program = ComputeProgram(self._arena, "wavefront.comp", defines)
+            program.set(onlyFirst=_HALF_ONE, onlySecond=_HALF_ONE << 16)
+            self.programs[shape, bounded] = program
+            what = f"the wavefront {'bound' if bounded else 'kernel'} ({variant})"
+            self._known.check(what, self.device.name, load, self.ceiling, bounded)
 
 
 class _ResidentTracks:
@@ -111,25 +114,22 @@ class _ResidentTracks:
     ) -> None:
         """With no `shape`, each scan takes the best for its profiles."""
         self._kernel, self._variant, self._shape = kernel, variant, shape
-        self._tracks = Tracks.of(pieces.lengths, 2 * variant.tracks, variant.segment_words)
+        self._tracks = Tracks.of(pieces.lengths, 2 * variant.tracks)
         self._word_count = variant.tracks * self._tracks.words_per_track
+        self._edge_bytes = 4 * variant.pair_bytes * self._word_count  # of one stream
         self._slot_count = 2 * variant.tracks * self._tracks.bundle_count
         self._arena = Arena(kernel.device)
+        self._segments: dict[int, Segments] = {}  # by the number of streams
 
     def release(self) -> None:
         self._arena.close()
 
-    def _scratch(self) -> "moderngl.Buffer":
-        """Room for an edge under every word. The raw letters, which are fewer, pass through it."""
-        return self._kernel.scratch(4 * self._variant.pair_bytes * self._word_count)
-
     def upload(self, pieces: Pieces) -> Job[Resident]:
-        """The letters go up as they are, and the device sorts and encodes them."""
+        """The letters go up as they are, and the device encodes them and lays them out."""
         device, tracks, packer = self._kernel.device, self._tracks, self._kernel.packer
         with Arena(device) as kept, Arena(device) as arena:
             self._words = kept.buffer(4 * self._word_count)
-            self._segments = kept.upload(tracks.segments.view(np.uint32))
-            letters = self._scratch()
+            letters = self._kernel.edges.buffer(max(self._edge_bytes, len(pieces.letters) + 3))
 
             def write(start: int, stop: int) -> None:
                 first, last = start * _UPLOAD_BYTES, stop * _UPLOAD_BYTES
@@ -151,58 +151,65 @@ class _ResidentTracks:
             self._arena.callback(kept.keep())
         return self
 
-    def score(self, profiles: Profiles, thresholds: Thresholds, workspace: int) -> Job[Scores]:
-        kernel = self._kernel
-        room = min(workspace // 4, _MOST_SCORE_BYTES, kernel.device.max_storage_bytes)
-        at_once = max(1, room // (4 * self._slot_count))
-        found = []
-        for first in range(0, len(profiles), at_once):
-            some = profiles.part(first, first + at_once)
-            shape = self._shape or kernel.shape_for(some.lengths, 4 * self._word_count)
-            scores = yield from self._scan(shape, some, thresholds.part(first, first + at_once))
-            found.append(scores.shifted(first))
-        return Scores.joined(found)
-
-    def _scan(self, shape: Shape, profiles: Profiles, thresholds: Thresholds) -> Job[Scores]:
-        kernel, variant, tracks, costs = self._kernel, self._variant, self._tracks, profiles.costs
-        program = kernel.programs[shape]
-        rows, lane_notes = lay_profiles(profiles, shape.lanes, shape.rows)
-        strip_count = len(rows)
+    def scan(self, profiles: Profiles, workspace: int, bounded: bool) -> Job[Table]:
+        kernel, variant, costs = self._kernel, self._variant, profiles.costs
+        if (shape := self._shape) is None:
+            shape, bounded = kernel.program_for(profiles.lengths, 4 * self._word_count, bounded)
+        program = kernel.programs[shape, bounded]
+        strips = Strips.of(profiles, *shape, self._streams(profiles, shape, workspace))
+        streams = len(strips.strip_counts)
+        if streams not in self._segments:
+            self._segments[streams] = self._tracks.segments(streams, *variant.segment_words)
+        segments = self._segments[streams]
         carry_bytes = (2 * shape.rows + 1) * shape.lanes * variant.tracks * variant.pair_bytes
-        edges = self._scratch()
-        kernel.device.clear(edges, 4 * variant.pair_bytes)
+        edges = kernel.edges.buffer(streams * self._edge_bytes, zeroed=4 * variant.pair_bytes)
+        size = 4 * len(profiles) * self._slot_count
+        scores = kernel.scores.buffer(size, zeroed=size)
         with Arena(kernel.device) as arena:
-            scores = arena.zeros(4 * len(profiles) * self._slot_count)
             progress = arena.zeros(4)
             bind_storage(
                 self._words,
-                self._segments,
-                arena.upload(variant.profiles(costs, rows)),
-                arena.upload(lane_notes),
+                arena.upload(segments.table),
+                arena.upload(variant.profiles(costs, strips.rows)),
+                arena.upload(strips.notes),
                 edges,
-                arena.buffer(tracks.carry_count * carry_bytes),
+                arena.buffer(streams * segments.carry_count * carry_bytes),
                 scores,
                 progress,
             )
             program.set(
-                wordsPerTrack=tracks.words_per_track,
+                wordsPerTrack=self._tracks.words_per_track,
                 scoresPerQuery=self._slot_count,
+                firstNote=2 * streams,
+                carriesPerStream=segments.carry_count,
                 gapFirst=variant.cost_word(costs.gap_first),
                 gapExtend=variant.cost_word(costs.gap_extend),
+                gapBlock=variant.cost_word(min(costs.gap_first, _BLOCK_ROWS * costs.gap_extend)),
             )
-            steps = offsets_of(tracks.segments["word_count"].astype(np.int64) + shape.lanes - 1)
+            steps = segments.word_counts + shape.lanes - 1
             cells = steps * (4 * variant.tracks * shape.lanes * shape.rows)
-            for number, (start, stop) in enumerate(tracks.passes(strip_count)):
-                run = partial(_run_pass, program, number, start)
-                yield Step(SCAN, run, stop - start, cells[start : stop + 1])
-            found = yield from kernel.collector.collect(scores, self._slot_count, thresholds)
+            for number, (start, stop, running) in enumerate(segments.passes(strips.strip_counts)):
+                run = partial(_run_pass, program, number, running, start * running)
+                totals = offsets_of(np.repeat(cells[start:stop], running))
+                yield Step(BOUND if bounded else SCAN, run, len(totals) - 1, totals)
+            yield WAIT
             kernel.device.require_finished(
                 int(read(kernel.device, progress, np.uint32, 1)[0]),
-                int(steps[-1]) * variant.tracks * strip_count % (1 << 32),
+                int(steps.sum()) * variant.tracks * len(strips.rows) % (1 << 32),
             )
-        return found._replace(subjects=tracks.order[found.subjects])
+        size_of_table = len(profiles), self._slot_count
+        return DeviceTable(kernel.collector, scores, size_of_table, self._tracks.order)
+
+    def _streams(self, profiles: Profiles, shape: Shape, workspace: int) -> int:
+        variant, letters = self._variant, 4 * self._word_count
+        strips = -(-len(profiles.rows) // (shape.lanes * shape.rows))
+        wanted = min(variant.filling_words // self._tracks.words_per_track, len(profiles))
+        affordable = self._kernel.part_letters(workspace) // letters
+        return max(1, min(wanted, affordable, strips // variant.stream_strips))
 
 
-def _run_pass(program: ComputeProgram, number: int, first: int, start: int, stop: int) -> None:
-    program.set(passNumber=number)
+def _run_pass(
+    program: ComputeProgram, number: int, streams: int, first: int, start: int, stop: int
+) -> None:
+    program.set(passNumber=number, streamCount=streams)
     program.run(first + start, first + stop)

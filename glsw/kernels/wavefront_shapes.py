@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glsw.buffers.device import Device
-from glsw.host.scoring.profiles import LETTERS, SCORE_LIMIT, Costs
+from glsw.host.scoring.profiles import LETTERS, SCORE_LIMIT, Costs, Rows
 from glsw.host.sequences import Indices
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
@@ -41,6 +41,8 @@ class Variant:
     tracks: int
     shapes: tuple[Shape, ...]  # the first is the best for long queries
     segment_words: tuple[int, int]  # least and most
+    filling_words: int  # in a track; a shorter one is scanned by several streams at once
+    stream_strips: int = 4  # fewer would not repay a stream's memory
 
     def __str__(self) -> str:
         arithmetic = "16-bit floats" if self.half else "32-bit integers"
@@ -54,8 +56,9 @@ class Variant:
     def pair_bytes(self) -> int:
         return 4 if self.half else 8
 
-    def defines(self, shape: Shape) -> dict[str, int]:
+    def defines(self, shape: Shape, bounded: bool) -> dict[str, int]:
         return {
+            "BOUND": bounded,
             # Compilers built on glslang declare the 16-bit functions only from GLSL 4.50 on.
             "VERSION": 450 if self.half == Half.AMD else 430,
             "THREADS": self.tracks * shape.lanes,
@@ -72,11 +75,13 @@ class Variant:
             return cost
         return int(_halves(np.array([cost, cost])).view(np.uint32)[0])
 
-    def profiles(self, costs: Costs, rows: Indices) -> NDArray[np.generic]:
+    def profiles(self, costs: Costs, rows: Rows) -> NDArray[np.generic]:
         """[strip, letter, vector, lane, row]: neighbouring lanes read different memory banks."""
         table = _halves(costs.table) if self.half else costs.table
-        strips, lanes, _ = rows.shape
-        by_vector = rows.reshape(strips, lanes, -1, 16 // table.itemsize).swapaxes(1, 2)
+        strips, lanes, count = rows.shape
+        per_vector = 16 // table.itemsize
+        rows = np.pad(rows, [(0, 0), (0, 0), (0, -count % per_vector)])
+        by_vector = rows.reshape(strips, lanes, -1, per_vector).swapaxes(1, 2)
         return np.ascontiguousarray(table.T[:, by_vector].swapaxes(0, 1))
 
 
@@ -98,8 +103,8 @@ def variant_of(device: Device, half: Half, shuffle: bool) -> Variant:
     if device.is_software:
         # A work group is one core's task, and must fit a frame. llvmpipe also ends a shader's
         # loops silently after 65,535 iterations.
-        return Variant(half, shuffle, 2, (Shape(8, 16),), (64, 128))
+        return Variant(half, shuffle, 2, (Shape(8, 16),), (64, 128), 1 << 12)
     # Eight lanes fit every maker's subgroups, and the largest profile fits the 32 KB of shared
     # memory that OpenGL promises. Past these rows, registers limit how many groups run at once.
-    shapes = tuple(Shape(8, rows) for rows in ((32, 24, 16) if half else (16,)))
-    return Variant(half, shuffle, 16, shapes, (128, 1024))
+    shapes = tuple(Shape(8, rows) for rows in range(32 if half else 16, 8, -4))
+    return Variant(half, shuffle, 16, shapes, (128, 1 << 13), 1 << 21)

@@ -111,7 +111,8 @@ def rank(
     if batch.first < search.options.all_scores:
         by_view = scores.dense(len(batch.profiles), len(search.database.subjects))
         every = by_view.reshape(batch.end - batch.first, search.views_per_query, -1).max(axis=1)
-    return HitTable(search.queries, search.database, batch, *chosen, bits, expected, paths, every)
+    rows = chosen.profiles, chosen.subjects, chosen.values
+    return HitTable(search.queries, search.database, batch, *rows, bits, expected, paths, every)
 
 
 def _spread(value: Callable[[int], Item], numbers: Indices) -> list[Item]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glsw.host.sequences import Bytes, Indices, SequenceSet, Views, offsets_of
+from glsw.host.sequences import Bytes, Indices, SequenceSet, Views, offsets_of, spans
 
 LONGEST_WHOLE_SUBJECT = 40_000  # longer than any protein
 _SHORTEST_WINDOW = 2048
@@ -43,6 +43,11 @@ class Pieces:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def take(self, some: Indices) -> "Pieces":
+        lengths = self.lengths[some]
+        letters = self.letters[spans(self.starts[some], lengths)]
+        return Pieces(letters, offsets_of(lengths)[:-1], lengths, self.subjects[some])
 
     @property
     def has_windows(self) -> bool:

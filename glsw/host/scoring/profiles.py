@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from glsw.host.scoring import Scoring
@@ -23,6 +24,7 @@ PADDING = LETTERS - 1  # fills out subjects, and never joins an alignment
 PADDING_SCORE = -(1 << 28)
 SCORE_LIMIT = 1 << 27  # leaves pairs.comp three bits of an int to note a row in
 UNBOUNDED = 1 << 40
+_CHUNK = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,11 @@ class Profiles:
         offsets = self.offsets[first : end + 1]
         return Profiles(self.costs, self.rows[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def take(self, some: Indices) -> "Profiles":
+        lengths = self.lengths[some]
+        rows = self.rows[spans(self.offsets[some], lengths)]
+        return Profiles(self.costs, rows, offsets_of(lengths))
+
     def reach(self) -> int:
         """The most subject letters that an alignment with a positive score can span."""
         best = self.costs.best_possible(self.rows, self.offsets[:-1], self.lengths)
@@ -137,6 +144,11 @@ class Pairs:
 
 def _packed(values: NDArray[Any], starts: Indices, counts: Indices) -> tuple[NDArray[Any], Indices]:
     first, end = int(starts.min()), int((starts + counts).max())
-    if end - first <= counts.sum():
+    if end - first <= counts.sum() + 2 * _CHUNK * len(counts):
         return np.asarray(values[first:end]), starts - first
-    return np.asarray(values[spans(starts, counts)]), offsets_of(counts)[:-1]
+    # Whole chunks are copied many times faster than single values. The last may start early.
+    chunks = -(-counts // _CHUNK)
+    early = np.maximum(starts + chunks * _CHUNK - len(values), 0)
+    places = np.repeat(starts - early, chunks) + spans(0 * chunks, chunks) * _CHUNK
+    copied = sliding_window_view(values, _CHUNK)[places]
+    return copied.ravel(), offsets_of(chunks)[:-1] * _CHUNK + early

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.sequences import Indices
+from glsw.host.scoring.profiles import UNBOUNDED
+from glsw.host.sequences import Bytes, Indices
+
+
+class Surcharges(NamedTuple):
+    """How far above its profile's floor a subject must score. It never falls with length."""
+
+    lengths: Indices  # the shortest subject of each band
+    amounts: Bytes  # [profile, band]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +24,42 @@ class Thresholds:
 
     floors: Indices  # nothing lower
     best: int = 0  # only this many for a profile, with their ties; 0 for all
+    # An E-value depends on the subject's length too. So a score under these may yet fail, and
+    # cannot count towards the best.
+    sure: Indices | None = None
+    surcharges: Surcharges | None = None
 
     @classmethod
     def none(cls, count: int) -> "Thresholds":
         return cls(np.ones(count, np.int64))
 
+    @property
+    def is_choosy(self) -> bool:
+        return bool(self.best or self.floors.max() > 1)
+
     def part(self, first: int, end: int) -> "Thresholds":
-        return replace(self, floors=self.floors[first:end])
+        return self.take(slice(first, end))
+
+    def take(self, some: Indices | slice) -> "Thresholds":
+        sure, more = self.sure, self.surcharges
+        more = more and more._replace(amounts=more.amounts[some])
+        return Thresholds(self.floors[some], self.best, None if sure is None else sure[some], more)
+
+    def floors_of(self, profiles: Indices, lengths: Indices) -> Indices:
+        """For pairs of those profiles with subjects that are at least that long."""
+        if self.surcharges is None:
+            return self.floors[profiles]
+        bands = self.surcharges.lengths[1:].searchsorted(lengths, side="right")
+        return np.asarray(self.floors[profiles] + self.surcharges.amounts[profiles, bands])
+
+    def cutoffs(self, nth_best: NDArray[np.integer[Any]]) -> Indices:
+        """The floors, once each profile is known to have `best` scores this high."""
+        counts = nth_best >= (self.floors if self.sure is None else self.sure)
+        return np.maximum(self.floors, np.where(counts, nth_best, 0))
+
+    def capped(self, ceiling: int) -> "Thresholds":
+        """For a table in which the ceiling stands for any higher score."""
+        return replace(self, floors=np.minimum(self.floors, ceiling))
 
 
 class Scores(NamedTuple):
@@ -31,30 +68,51 @@ class Scores(NamedTuple):
     profiles: Indices
     subjects: Indices  # inside a kernel, pieces
     values: Indices
+    windows: Indices | None = None  # [row, (start, stop)] of a long subject's best cell, if known
 
     @classmethod
     def among(cls, table: NDArray[np.integer[Any]], thresholds: Thresholds) -> "Scores":
         """Those of a [profile, subject] table that matter."""
         floors, best = thresholds.floors, thresholds.best
         if 0 < best < table.shape[1]:
-            floors = np.maximum(floors, np.partition(table, -best)[:, -best])
-        profiles, subjects = np.divmod(np.flatnonzero(table >= floors[:, None]), table.shape[1])
+            nth_best = table.max(axis=1) if best == 1 else np.partition(table, -best)[:, -best]
+            floors = thresholds.cutoffs(nth_best)
+        narrow = floors.clip(max=np.iinfo(table.dtype).max).astype(table.dtype)  # is quicker
+        profiles, subjects = np.divmod(np.flatnonzero(table >= narrow[:, None]), table.shape[1])
         return cls(profiles, subjects, table[profiles, subjects].astype(np.int64))
 
     @classmethod
     def joined(cls, several: Sequence["Scores"]) -> "Scores":
-        nothing = [np.zeros(0, np.int64)] * len(cls._fields)
-        return cls(*map(np.concatenate, zip(nothing, *several, strict=True)))
+        nothing = np.zeros(0, np.int64)
+        columns = (np.concatenate([nothing, *(each[n] for each in several)]) for n in range(3))
+        profiles, subjects, values = columns
+        if all(each.windows is None for each in several):
+            return cls(profiles, subjects, values)
+        return cls(profiles, subjects, values, np.concatenate([each.ranges for each in several]))
+
+    @property
+    def ranges(self) -> Indices:
+        """`windows`, with the whole subject where none is known."""
+        whole = np.broadcast_to([0, UNBOUNDED], (len(self.values), 2))
+        return whole if self.windows is None else self.windows
 
     def take(self, rows: Indices | NDArray[np.bool_]) -> "Scores":
-        return Scores(*(column[rows] for column in self))
+        windows = None if self.windows is None else self.windows[rows]
+        return Scores(self.profiles[rows], self.subjects[rows], self.values[rows], windows)
 
     def shifted(self, profiles: int = 0, subjects: int = 0) -> "Scores":
         return self._replace(profiles=self.profiles + profiles, subjects=self.subjects + subjects)
 
     def distinct(self) -> "Scores":
-        """Each pair once, with the score of its best window; by profile, and then by subject."""
-        return self.take(best_of_each(self.profiles, self.subjects, self.values))
+        """Each pair once, with the first of its best windows; by profile, and then by subject."""
+        rows = self if self.windows is None else self.take(np.argsort(self.windows[:, 0]))
+        return rows.take(best_of_each(rows.profiles, rows.subjects, rows.values))
+
+    def leading(self, count: int) -> Indices:
+        """The rows of each profile's best `count`, by profile and then by falling score."""
+        order = np.argsort((self.profiles << 32) - self.values)
+        profiles = self.profiles[order]
+        return order[np.arange(len(order)) - profiles.searchsorted(profiles) < count]
 
     def dense(self, profiles: int, subjects: int) -> Indices:
         """The [profile, subject] table of distinct pairs, with 0 for those left out."""

@@ -72,8 +72,9 @@ class Journal:
             if not (record := self._read(place)):
                 raise InputError(f"{self._name} changed during the search. Run the search again.")
             numbers = np.frombuffer(record, _NUMBER, offset=_BLOCK.size).astype(np.int64)
-            counts, values = np.split(numbers[1:], numbers[:1])
-            yield block, Scores(np.repeat(np.arange(len(counts)), counts), *np.split(values, 2))
+            counts, rest = np.split(numbers[1:], numbers[:1])
+            subjects, values = np.split(rest, 2)
+            yield block, Scores(np.repeat(np.arange(len(counts)), counts), subjects, values)
 
     def _start(self, header: bytes) -> None:
         line = self._file.readline(len(header) + 16)

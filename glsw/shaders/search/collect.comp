@@ -1,14 +1,17 @@
 #version 430 core
-// Picks out the scores that can matter, so that the rest need not be read back: a group a query.
-// The Nth best of the threads' maxima is no higher than the Nth best score, so it is a safe floor.
+// Picks out the scores that can matter, so that the rest need not be read back. A group takes one
+// stretch of one query's scores. The Nth best of its threads' maxima is no higher than the query's
+// Nth best score, so it is a safe floor.
 #include "compute.glsl"
 
 layout(std430, binding = 0) readonly buffer Scores { uvec4 scores[]; };
-layout(std430, binding = 1) readonly buffer Floors { uint floors[]; };
-layout(std430, binding = 2) writeonly buffer Found { uvec2 found[]; };   // slot, score
-layout(std430, binding = 3) buffer Counts { uvec2 counts[]; };           // found, vectors read
+layout(std430, binding = 1) readonly buffer Floors { uvec2 floors[]; };  // and the sure score
+layout(std430, binding = 2) buffer Found {
+    uint count, vectorsSeen;
+    uvec2 found[];  // place in the table, score
+};
 
-uniform uint queryCount, vectorsPerQuery, capacity;
+uniform uint vectorsPerQuery, stretches, capacity;
 uniform uint best;  // N, or 0 for all
 
 shared uint maxima[THREADS];
@@ -17,31 +20,32 @@ shared uint lowest;
 uint largest(uvec4 four) { return max(max(four.x, four.y), max(four.z, four.w)); }
 
 void main() {
-    uint first = GROUP * vectorsPerQuery;
-    uint mine = 0u;
-    for (uint i = THREAD; i < vectorsPerQuery; i += THREADS) {
-        mine = max(mine, largest(scores[first + i]));
-    }
+    uint query = GROUP / stretches, end = (query + 1u) * vectorsPerQuery;
+    uint first = query * vectorsPerQuery + GROUP % stretches * THREADS + THREAD;
+    uint stride = stretches * THREADS, mine = 0u;
+    for (uint i = first; i < end && best > 0u; i += stride) mine = max(mine, largest(scores[i]));
     maxima[THREAD] = mine;
-    if (THREAD == 0u) lowest = floors[GROUP];
+    if (THREAD == 0u) lowest = floors[query].x;
     memoryBarrierShared();
     barrier();
 
-    uint atLeastMine = 0u;
-    for (int other = 0; other < THREADS; other++) atLeastMine += uint(maxima[other] >= mine);
-    if (best > 0u && atLeastMine >= best) atomicMax(lowest, mine);
+    if (mine >= floors[query].y) {
+        uint atLeastMine = 0u;
+        for (int other = 0; other < THREADS; other++) atLeastMine += uint(maxima[other] >= mine);
+        if (atLeastMine >= best) atomicMax(lowest, mine);
+    }
     memoryBarrierShared();
     barrier();
 
     uint vectorsRead = 0u;
-    for (uint i = THREAD; i < vectorsPerQuery; i += THREADS, vectorsRead++) {
-        uvec4 four = scores[first + i];
+    for (uint i = first; i < end; i += stride, vectorsRead++) {
+        uvec4 four = scores[i];
         if (largest(four) < lowest) continue;
         for (uint n = 0u; n < 4u; n++) {
             if (four[n] < lowest) continue;
-            uint place = atomicAdd(counts[GROUP].x, 1u);
-            if (place < capacity) found[place * queryCount + GROUP] = uvec2(4u * i + n, four[n]);
+            uint place = atomicAdd(count, 1u);
+            if (place < capacity) found[place] = uvec2(4u * i + n, four[n]);
         }
     }
-    atomicAdd(counts[GROUP].y, vectorsRead);
+    atomicAdd(vectorsSeen, vectorsRead);
 }

@@ -1,8 +1,9 @@
 #version 430 core
 // The Gotoh matrix as a wavefront through the lanes of a work group.
-//   track    two streams of subjects, end to end; a word holds two columns of both
+//   track    two lines of subjects, end to end; a word holds two columns of both
 //   segment  a range of words, on all TRACKS: one work group's share of the subjects
 //   strip    LANES x ROWS rows of the queries, which lie end to end as well
+//   stream   a run of strips. Several go at once where the subjects alone would not fill the device
 // A lane keeps ROWS rows in registers and runs one word behind the lane above it, which hands it
 // an edge. A strip leaves its bottom edge in memory for the next strip. A segment that ends inside
 // a subject leaves its registers in memory for the next segment, which runs one pass later.
@@ -20,7 +21,9 @@
 #include "exchange.glsl"
 #include "wavefront_pair.glsl"
 
-#define VECTORS (ROWS / ROWS_PER_VECTOR)
+#define BLOCK (BOUND != 0 ? 4 : 1)  // rows that share a gap state
+#define CARRY_SIZE ((ROWS + ROWS / BLOCK + 1) * THREADS)
+#define VECTORS ((ROWS + ROWS_PER_VECTOR - 1) / ROWS_PER_VECTOR)
 #define PROFILE_SIZE (LETTERS * VECTORS * LANES)
 
 struct Segment {
@@ -32,7 +35,8 @@ struct Segment {
 layout(std430, binding = 0) readonly buffer Words { uint words[]; };
 layout(std430, binding = 1) readonly buffer Segments { Segment segments[]; };
 layout(std430, binding = 2) readonly buffer Profiles { uvec4 profiles[]; };
-// For each lane of each strip: 2 x its query, plus 1 if it continues the lane before it.
+// Each stream's first strip and its count. Then, for each lane of each strip: 2 x its query, plus 1
+// if it continues the lane before it.
 layout(std430, binding = 3) readonly buffer Lanes { uint lanes[]; };
 layout(std430, binding = 4) buffer Edges { Edge edges[]; };
 layout(std430, binding = 5) buffer Carries { Stored carries[]; };
@@ -40,38 +44,19 @@ layout(std430, binding = 6) buffer Scores { uint scores[]; };
 layout(std430, binding = 7) buffer Progress { uint stepsRun; };
 
 uniform uint passNumber, wordsPerTrack, scoresPerQuery;
-uniform uint gapFirst, gapExtend;
+uniform uint streamCount, firstNote, carriesPerStream;
+uniform uint gapFirst, gapExtend, gapBlock;
 uniform uint zero;  // NVIDIA's compiler takes two instructions to set a register to a constant 0
 
 shared uvec4 profile[PROFILE_SIZE];  // [letter][vector][lane]
 
-Stored H[ROWS], E[ROWS];  // as whole words, or the compiler tracks each half, and copies them
+Stored H[ROWS], E[ROWS / BLOCK];  // whole words, or the compiler tracks each half, and copies them
 Pair corner, best;
 
-// h and f come in from the lane above, and go out to the lane below.
-// Gaps open from `opening`, not from H: the two orders of adjacent gaps cost the same.
-void column(uint firstLetter, uint secondLetter, uint lane, inout Pair h, inout Pair f) {
-    Pair diagonalH = corner;
-    corner = h;
-    for (int vector = 0; vector < VECTORS; vector++) {
-        uvec4 first = profile[firstLetter * (VECTORS * LANES) + lane + vector * LANES];
-        uvec4 second = profile[secondLetter * (VECTORS * LANES) + lane + vector * LANES];
-        for (int n = 0; n < ROWS_PER_VECTOR; n++) {
-            int row = vector * ROWS_PER_VECTOR + n;
-            Pair opening = max(matched(diagonalH, first, second, n), pairOf(E[row]));
-            diagonalH = pairOf(H[row]);
-            H[row] = stored(max(opening, f));
-            best = raised(best, opening);
-            opening -= costOf(gapFirst);
-            E[row] = stored(max(pairOf(E[row]) - costOf(gapExtend), opening));
-            f = max(f - costOf(gapExtend), opening);
-        }
-    }
-    h = pairOf(H[ROWS - 1]);
-}
+#include "wavefront_column.glsl"
 
 void startSubjects() {
-    for (int row = 0; row < ROWS; row++) H[row] = E[row] = Stored(zero);
+    for (int row = 0; row < ROWS; row++) H[row] = E[row / BLOCK] = Stored(zero);
     corner = best = Pair(0);
 }
 
@@ -82,50 +67,52 @@ void report(uint scoreAt) {
 }
 
 void takeCarry(uint at) {
-    for (int row = 0; row < ROWS; row++) {
-        H[row] = carries[at + 2 * row * THREADS];
-        E[row] = carries[at + (2 * row + 1) * THREADS];
-    }
-    corner = pairOf(carries[at + 2 * ROWS * THREADS]);
+    corner = pairOf(carries[at]);
+    for (int n = 0; n < ROWS; n++) H[n] = carries[at + (1 + n) * THREADS];
+    for (int n = 0; n < ROWS / BLOCK; n++) E[n] = carries[at + (1 + ROWS + n) * THREADS];
 }
 
 void leaveCarry(uint at) {
-    for (int row = 0; row < ROWS; row++) {
-        carries[at + 2 * row * THREADS] = H[row];
-        carries[at + (2 * row + 1) * THREADS] = E[row];
-    }
-    carries[at + 2 * ROWS * THREADS] = stored(corner);
+    carries[at] = stored(corner);
+    for (int n = 0; n < ROWS; n++) carries[at + (1 + n) * THREADS] = H[n];
+    for (int n = 0; n < ROWS / BLOCK; n++) carries[at + (1 + ROWS + n) * THREADS] = E[n];
 }
 
 void main() {
-    Segment segment = segments[GROUP];
-    uint strip = passNumber - segment.link, lane = THREAD % LANES, track = THREAD / LANES;
+    Segment segment = segments[GROUP / streamCount];
+    uint stream = GROUP % streamCount, lane = THREAD % LANES, track = THREAD / LANES;
+    // OpenGL forbids a return before a barrier, so a stream that has ended takes no steps instead.
+    bool hasEnded = passNumber - segment.link >= lanes[2u * stream + 1u];
+    uint strip = lanes[2u * stream] + (hasEnded ? 0u : passNumber - segment.link);
     for (uint i = THREAD; i < PROFILE_SIZE; i += THREADS) {
         profile[i] = profiles[strip * PROFILE_SIZE + i];
     }
     memoryBarrierShared();
     barrier();
 
-    uint laneNote = lanes[strip * LANES + lane];
+    uint laneNote = lanes[firstNote + strip * LANES + lane];
     bool continues = (laneNote & 1u) != 0u;
     bool followsLane = continues && lane > 0u;
     bool readsEdge = continues && lane == 0u;
-    bool writesEdge = lane == LANES - 1 && (lanes[strip * LANES + LANES] & 1u) != 0u;
+    bool writesEdge = lane == LANES - 1 && (lanes[firstNote + (strip + 1u) * LANES] & 1u) != 0u;
     uint scoreAt = (laneNote >> 1) * scoresPerQuery + (segment.firstBundle * TRACKS + track) * 2u;
     // The strips that are in one chain at the same time are consecutive, so they never collide.
-    uint carryAt = (segment.firstCarry + strip % segment.linkCount) * (2 * ROWS + 1) * THREADS;
+    uint carry = stream * carriesPerStream + segment.firstCarry + strip % segment.linkCount;
+    uint carryAt = carry * CARRY_SIZE + THREAD;
 
     startSubjects();
-    if (segment.link > 0u) takeCarry(carryAt + THREAD);
+    if (segment.link > 0u) takeCarry(carryAt);
 
     uint start = track * wordsPerTrack + segment.firstWord;
     uint at = start - lane;
     uint nextWord = words[at];
     // The other lanes keep reading edge 0, which is zeros: a load in a branch cannot run ahead.
-    uint edgeStride = uint(readsEdge), edgeAt = at * edgeStride;
+    uint firstEdge = stream * TRACKS * wordsPerTrack;
+    uint edgeStride = uint(readsEdge), edgeAt = (firstEdge + at) * edgeStride;
     Edge handed = edges[0], fromStrip = edges[edgeAt];
 
-    for (uint stepsLeft = segment.wordCount + (LANES - 1); stepsLeft > 0u; stepsLeft--, at++) {
+    uint stepsLeft = hasEnded ? 0u : segment.wordCount + (LANES - 1);
+    for (; stepsLeft > 0u; stepsLeft--, at++) {
         uint word = nextWord;
         nextWord = words[at + 1u];
         if (!followsLane) handed = fromStrip;
@@ -136,7 +123,7 @@ void main() {
             column(word & 127u, bitfieldExtract(word, 8, 8), lane, h0, f0);
             column(bitfieldExtract(word, 16, 8), word >> 24, lane, h1, f1);
             handed = edgeOf(h0, f0, h1, f1);
-            if (writesEdge) edges[at] = handed;
+            if (writesEdge) edges[firstEdge + at] = handed;
             if ((word & 128u) != 0u) {  // the last word of these subjects
                 report(scoreAt);
                 scoreAt += 2 * TRACKS;
@@ -146,9 +133,10 @@ void main() {
         handed = handedDown(handed);
     }
 
+    if (hasEnded) return;
     if (segment.link + 1u < segment.linkCount) {
         report(scoreAt);
-        leaveCarry(carryAt + THREAD);
+        leaveCarry(carryAt);
     }
     if (lane == 0u) atomicAdd(stepsRun, at - start);
 }

@@ -29,6 +29,8 @@ Pair matched(Pair corner, uvec4 first, uvec4 second, int row) {
 
 // NVIDIA's compiler splits max(max(a, b), c) into scalar halves. abs() is free, and hides the chain.
 #define raised(best, score) max(abs(best), score)
+#define higher(a, b) max(abs(a), abs(b))  // so the bound keeps all its values at 0 or more
+#define less(value, cost) clamp((value) - costOf(cost), Pair(0), Pair(1))
 
 struct Edge { uvec4 both; };
 #define edgeOf(h0, f0, h1, f1) Edge(uvec4(stored(h0), stored(f0), stored(h1), stored(f1)))
@@ -51,7 +53,9 @@ Pair matched(Pair corner, uvec4 first, uvec4 second, int row) {
     return max(corner + ivec2(first[row], second[row]), 0);
 }
 
-#define raised(best, score) max(best, score)
+#define raised max
+#define higher max
+#define less(value, cost) ((value) - costOf(cost))
 
 struct Edge { uvec4 first, second; };
 #define edgeOf(h0, f0, h1, f1) Edge(uvec4(h0, f0), uvec4(h1, f1))
