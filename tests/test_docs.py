@@ -1,6 +1,7 @@
 """The examples in the documentation run, and the references are complete."""
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -88,7 +89,32 @@ def test_the_python_reference_names_everything_public():
     assert {name for name in names if not name.startswith("_")} - words == set()
 
 
-def test_links_lead_to_files():
+def test_the_python_reference_gives_the_real_signatures():
+    page = re.sub(r"\s+", "", text_of("docs/python.md")).replace('"', "'")
+    for function in (glsw.compare, glsw.Searcher, glsw.Searcher.write):
+        given = inspect.signature(function).parameters.values()
+        bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
+        assert f"{function.__qualname__}{inspect.Signature(bare)}".replace(" ", "") in page
+
+
+def test_links_lead_to_files_and_headings():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_files_that_the_docs_name_exist():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for name in re.findall(r"[` ]((?:glsw|tests|bench|docs)/[\w/.-]*[\w/])", text_of(page)):
+            assert (ROOT / name).exists(), f"{page.name} names {name}"
+
+
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {glsw.__version__}\n" in text_of("CITATION.cff")
