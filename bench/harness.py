@@ -112,6 +112,7 @@ class Run:
     """One process. Its memory is sampled from /proc, and is 0 where there is none."""
 
     seconds: float = 0.0
+    cpu_seconds: float = 0.0  # 0 on Windows
     peak_rss: int = 0
     peak_private: int = 0  # anonymous memory: without mapped files
     output: str = ""
@@ -135,14 +136,19 @@ def run(*command: object, checkout: Path = BENCH.parent) -> Run:
     words, environment = [str(word) for word in command], child_environment(checkout)
     result, ended = Run(), threading.Event()
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
+        started, spent = time.perf_counter(), sum(os.times()[2:4])
         try:
-            process = subprocess.Popen(words, stdout=output, stderr=errors, env=environment)
+            # `python -m` looks in the working folder first, and would find this checkout there.
+            folder = None if checkout == BENCH.parent else checkout
+            process = subprocess.Popen(
+                words, stdout=output, stderr=errors, env=environment, cwd=folder
+            )
         except OSError as error:
             raise ToolError(f"{words[0]} does not start: {error.strerror}") from error
         threading.Thread(target=_watch, args=(process.pid, result, ended), daemon=True).start()
         status = process.wait()
         result.seconds = time.perf_counter() - started
+        result.cpu_seconds = sum(os.times()[2:4]) - spent
         ended.set()
         output.seek(0)
         errors.seek(0)

@@ -1,7 +1,7 @@
-"""Writes the large database: a real one, and mutated copies of it.
+"""Sequences made from seeds. As a program, it writes the large database.
 
-Identical copies would flatter any threshold, because a query's best hits would all tie. From
-MMseqs2's example database, the defaults give 460,000 subjects.
+That is a real database, and mutated copies of it. Identical copies would flatter any threshold,
+because a query's best hits would all tie. MMseqs2's example database gives 460,000 subjects.
 """
 
 import argparse
@@ -38,6 +38,42 @@ def write_large_database(
             spans = zip(headers, starts.tolist(), (starts + lengths - cuts).tolist(), strict=True)
             file.writelines(b">c%d_%s\n%s\n" % (copy, name, text[a:b]) for name, a, b in spans)
     return path
+
+
+def pieces(sources: Sequence[Record], count: int, length: int, seed: int = 1) -> list[Record]:
+    """Each is named by its number, its source's id and its start there, from 1."""
+    rng = np.random.default_rng(seed)
+    long = [source for source in sources if len(source.residues) >= length]
+    made = []
+    for number, (header, residues) in enumerate(
+        long[n] for n in rng.integers(len(long), size=count)
+    ):
+        start = int(rng.integers(len(residues) - length + 1))
+        name = f"{number}:{header.split()[0]}:{start + 1}"
+        made.append(Record(name, residues[start : start + length]))
+    return made
+
+
+def mutated(records: Sequence[Record], share: float, seed: int = 1) -> list[Record]:
+    """DNA with that share of its bases changed: eight in ten replaced, one lost, one doubled."""
+    rng, made = np.random.default_rng(seed), []
+    swaps = np.frombuffer(bytes.maketrans(b"ACGT", b"CGTA"), np.uint8)
+    for header, residues in records:
+        letters = np.frombuffer(residues.encode(), np.uint8)
+        chances = rng.random(len(letters)) / share
+        copies = 1 - (chances < 0.1) + ((chances >= 0.9) & (chances < 1))
+        letters = np.where(chances < 0.9, swaps[letters], letters).repeat(copies)
+        made.append(Record(header, letters.tobytes().decode()))
+    return made
+
+
+def other_strands(records: Sequence[Record]) -> list[Record]:
+    """Every second record becomes its reverse complement."""
+    table = str.maketrans("ACGT", "TGCA")
+    return [
+        Record(header, residues[::-1].translate(table) if number % 2 else residues)
+        for number, (header, residues) in enumerate(records)
+    ]
 
 
 def main() -> None:

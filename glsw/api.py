@@ -16,9 +16,10 @@ from glsw.devices import gpu_numbers
 from glsw.errors import DeviceError, InputError, OptionError
 from glsw.host.alphabets import DNA, Alphabet, choose_alphabet, guess_alphabet
 from glsw.host.hits import Hit
-from glsw.host.io.output import text_output
+from glsw.host.io.limits import QUERY_SPILL_BYTES
+from glsw.host.io.output import refuse_overwriting, text_output
 from glsw.host.io.progress import Progress
-from glsw.host.io.reading import as_sequences
+from glsw.host.io.reading import as_sequences, is_path
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
@@ -40,7 +41,8 @@ from glsw.reports.writer import QueryResult, query_results
 from glsw.search import pipeline
 from glsw.search.rank import HitTable
 from glsw.search.request import Database, Search
-from glsw.search.scan import Hardware, OneDevice, Stats
+from glsw.search.scan import Hardware, OneDevice
+from glsw.search.stats import Stats
 
 _log = logging.getLogger("glsw")
 
@@ -91,12 +93,14 @@ class Searcher:
         )
         self._close = weakref.finalize(self, self._hardware.close)
         try:
-            if isinstance(database, Deferred):
-                database, scoring = database.read()
-            self._guessed_alphabet = scoring is None
-            subjects = as_sequences(database, "subject")
-            scoring = scoring or _default_scoring(guess_alphabet(subjects))
-            self._database = Database(subjects, scoring, self._query_options)
+            with self.stats.timing("total_seconds"), self.stats.timing("read_seconds"):
+                self._source = database if is_path(database) else None
+                if isinstance(database, Deferred):
+                    database, scoring = database.read()
+                self._guessed_alphabet = scoring is None
+                subjects = as_sequences(database, "subject")
+                scoring = scoring or _default_scoring(guess_alphabet(subjects))
+                self._database = Database(subjects, scoring, self._query_options)
         except BaseException:
             self.close()
             raise
@@ -185,6 +189,7 @@ class Searcher:
         report.check(self.scoring)
         if plot:
             check_plot(plot)
+        refuse_overwriting((self._source, queries if is_path(queries) else None), (output, plot))
         all_scores = MOST_PLOTTED_QUERIES if plot else 0
         aligned = math.inf if report.needs_alignments else all_scores
         search = self._search(self._queries(queries), limits, aligned, all_scores)
@@ -194,7 +199,7 @@ class Searcher:
             search.on_progress = bar.show
             for table in self._tables(search):
                 plotted.extend(query_results(table) if table.all_scores is not None else [])
-                with bar.hidden():
+                with bar.hidden(), self.stats.timing("write_seconds"):
                     yield table
 
         with (
@@ -216,16 +221,20 @@ class Searcher:
         self, queries: SequenceSet, limits: HitLimits, aligned: float = 0, all_scores: int = 0
     ) -> Search:
         options = SearchOptions(self._query_options, limits, all_scores)
-        return Search(queries, self._database, options, aligned)
+        with self.stats.timing("total_seconds"):
+            return Search(queries, self._database, options, aligned)
 
     def _tables(self, search: Search) -> Generator[HitTable, None, None]:
         try:
-            yield from pipeline.run(search, self._hardware)
+            with self.stats.timing("total_seconds"):
+                yield from pipeline.run(search, self._hardware)
         except CancelledError:
             raise DeviceError("this Searcher was closed during a search. Open another.") from None
 
     def _queries(self, source: Any) -> SequenceSet:
-        queries, subjects = as_sequences(source, "query"), self._database.subjects
+        with self.stats.timing("total_seconds"), self.stats.timing("read_seconds"):
+            queries = as_sequences(source, "query", QUERY_SPILL_BYTES)
+        subjects = self._database.subjects
         if self._guessed_alphabet:
             alphabet = choose_alphabet("auto", queries, subjects)
             if alphabet != self.scoring.alphabet:
@@ -276,7 +285,7 @@ def compare(
     """
     given = dict(locals())
     HitLimits(**keywords_for(HitLimits, given))  # refuse bad limits before a large file is read
-    queries = as_sequences(queries, "query")
+    queries = as_sequences(queries, "query", QUERY_SPILL_BYTES)
 
     def read() -> tuple[SequenceSet, Scoring]:
         subjects = as_sequences(database, "subject")

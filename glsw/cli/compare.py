@@ -23,7 +23,6 @@ from glsw.options import (
 if TYPE_CHECKING:
     from glsw.host.scoring import Scoring
     from glsw.host.sequences import SequenceSet
-    from glsw.search.scan import Stats
 
 _log = logging.getLogger("glsw")
 
@@ -95,6 +94,7 @@ def register(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from glsw.api import Deferred, Searcher, keywords_for
+    from glsw.host.io.limits import QUERY_SPILL_BYTES
     from glsw.host.io.output import refuse_overwriting, text_output
     from glsw.host.io.reading import read_sequences
     from glsw.reports import parse_format, plot
@@ -112,7 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
         (arguments.output, arguments.stats, arguments.plot),
     )
 
-    queries = cache(lambda: read_sequences(arguments.query))
+    queries = cache(lambda: read_sequences(arguments.query, spill=QUERY_SPILL_BYTES))
 
     def read() -> tuple["SequenceSet", "Scoring"]:
         both = queries(), read_sequences(arguments.database)
@@ -124,7 +124,8 @@ def run(arguments: argparse.Namespace) -> None:
         searcher.write(queries(), **keywords_for(searcher.write, given))
         if stats_stream:
             print(json.dumps(asdict(searcher.stats)), file=stats_stream)
-    _log.info("%s", _summary(searcher.stats))
+    _log.info("%s", searcher.stats.stages())
+    _log.info("%s", searcher.stats.rates())
 
 
 def _scoring(
@@ -151,13 +152,3 @@ def _scoring(
             f"Drop it, or give --alphabet {scoring.alphabet.name}."
         )
     return scoring
-
-
-def _summary(stats: "Stats") -> str:
-    if not stats.cells:
-        return "all scores came from the journal"
-    gcups = stats.cells / stats.seconds / 1e9
-    return (
-        f"{stats.device}, {stats.kernel} kernel: {stats.cells:,} cells in {stats.seconds:.2f} s, "
-        f"{gcups:,.{3 if gcups < 10 else 0}f} GCUPS"
-    )

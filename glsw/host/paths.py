@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glsw.host.sequences import Bytes, Indices, offsets_of, spans
+from glsw.host.sequences import Bytes, Indices, gathered, offsets_of
 
 PAIR = 1
 GAP_IN_QUERY = 2  # takes a subject letter only
@@ -56,7 +56,7 @@ class Paths:
             done += len(part.moves)
         offsets, joined = offsets_of(lengths), np.concatenate(moves)
         if done != offsets[-1] or not np.array_equal(sources, offsets[:-1]):
-            joined = joined[spans(sources, lengths)]
+            joined = gathered(joined, sources, lengths)
         return cls(query_starts, subject_starts, joined, offsets)
 
     def __len__(self) -> int:

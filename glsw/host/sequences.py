@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,10 @@ from glsw.host.io.files import decoded
 
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Item = TypeVar("Item", bound=np.generic)
+
+_GATHERED_AT_ONCE = 1 << 17
 
 
 def offsets_of(lengths: Iterable[int] | Indices) -> Indices:
@@ -22,13 +27,27 @@ def offsets_of(lengths: Iterable[int] | Indices) -> Indices:
     return offsets
 
 
-def spans(starts: Indices, counts: Indices, backwards: NDArray[np.bool_] | None = None) -> Indices:
+def spans(starts: Indices, counts: Indices, backwards: Flags | None = None) -> Indices:
     """counts[i] consecutive numbers from each starts[i], end to end."""
     offsets = offsets_of(counts)
     if backwards is None or not backwards.any():
         return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
     # Counting down from n is counting up from -n, but for the sign.
     return np.abs(spans(np.where(backwards, -starts, starts), counts))
+
+
+def gathered(
+    values: NDArray[Item], starts: Indices, counts: Indices, backwards: Flags | None = None
+) -> NDArray[Item]:
+    """`values[spans(...)]`, a few at a time, so that the positions stay in the cache."""
+    offsets = offsets_of(counts)
+    result = np.empty(offsets[-1], values.dtype)
+    cuts = np.unique(offsets.searchsorted(np.arange(0, len(result), _GATHERED_AT_ONCE)))
+    for first, end in pairwise([*cuts.tolist(), len(counts)]):
+        some = slice(first, end)
+        places = spans(starts[some], counts[some], None if backwards is None else backwards[some])
+        result[offsets[first] : offsets[end]] = values.take(places)
+    return result
 
 
 class Views(NamedTuple):
@@ -91,6 +110,11 @@ class SequenceSet:
         if indices is None:
             return np.diff(self.offsets)
         return self.offsets[indices + 1] - self.offsets[indices]
+
+    def part(self, first: int, end: int) -> tuple[Bytes, Indices]:
+        """The letters of some consecutive records, and their offsets in those."""
+        offsets = self.offsets[first : end + 1]
+        return self.letters[offsets[0] : offsets[-1]], offsets - offsets[0]
 
     def residues(self, index: int) -> Bytes:
         return self.letters[self.offsets[index] : self.offsets[index + 1]]

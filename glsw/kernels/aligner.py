@@ -13,7 +13,7 @@ from glsw.host.scheduling.batches import groups_within
 from glsw.host.scheduling.parts import windows
 from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
 from glsw.host.scoring.profiles import Costs, Pairs
-from glsw.host.sequences import Indices, offsets_of, spans
+from glsw.host.sequences import Indices, gathered, offsets_of
 from glsw.kernels.known_answers import known_pairs
 from glsw.kernels.pairs import PairKernel, first_best
 from glsw.kernels.selftest import self_test
@@ -60,16 +60,18 @@ class Aligner:
 
     @cached_property
     def _tracer(self) -> "_Tracer":
-        tracer, known = _Tracer(self._arena), self._known
+        known = self._known
 
         def run() -> Indices:
             _, columns, rows = unmetered(self._ends.fill(known)).T
             regions = replace(known, heights=rows + 1, widths=columns + 1)
             return _flattened(unmetered(tracer.paths(regions)))
 
-        if len(known):
-            what = "pairs.comp or walk.comp"
-            self_test(what, self._device.name, run, _flattened(self._known_paths))
+        with self._device.setting_up():
+            tracer = _Tracer(self._arena)
+            if len(known):
+                what = "pairs.comp or walk.comp"
+                self_test(what, self._device.name, run, _flattened(self._known_paths))
         return tracer
 
     def _last_cells(self, pairs: Pairs, workspace: int) -> Job[Indices]:
@@ -115,8 +117,10 @@ class _Tracer:
             device.require_finished(int(walks[:, -1].sum()), len(regions))
             backwards = read(device, moves, np.uint8, 4 * int(moves_at[-1]))
         _, _, _, row, column, _, counts, _ = walks.T.astype(np.int64)
-        places = spans(4 * moves_at[:-1] + counts - 1, counts, np.ones(len(counts), np.bool_))
-        return Paths(row + 1, column + 1, backwards[places], offsets_of(counts))
+        forwards = gathered(
+            backwards[::-1].copy(), len(backwards) - 4 * moves_at[:-1] - counts, counts
+        )
+        return Paths(row + 1, column + 1, forwards, offsets_of(counts))
 
 
 def _regions(pairs: Pairs, ends: Indices) -> Pairs:

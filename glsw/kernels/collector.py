@@ -10,7 +10,7 @@ from glsw.buffers.memory import Arena, Scratch, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.errors import ShaderError
 from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
-from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.host.scoring.scores import Scores, Surcharges, Thresholds
 from glsw.host.sequences import Indices
 from glsw.kernels.protocol import HostTable, Values
 from glsw.kernels.selftest import self_test, warn_of_fallback
@@ -32,15 +32,19 @@ class Collector:
     @cached_property
     def program(self) -> ComputeProgram | None:
         values = (np.arange(3 * 2048, dtype=np.uint32) ** 2 % 1009).reshape(3, -1)
+        order, lengths = np.arange(2048), np.arange(2048, 0, -1)
         floors, sure = np.array([1, 990, 1008]), np.array([1, 1009, 1008])
-        cases = [Thresholds(floors.clip(min=990)), Thresholds(floors, 9, sure)]
+        amounts = np.array([[0, 3, 9], [0, 12, 15], [0, 0, 0]], np.uint8)
+        more = Surcharges(np.array([1, 701, 1502]), amounts)
+        cases = [Thresholds(floors.clip(min=990), surcharges=more), Thresholds(floors, 9, sure)]
 
         def matter(table: Values, thresholds: Thresholds) -> Indices:
-            return Scores.among(table, thresholds).dense(*values.shape)
+            kept = Scores.among(table, thresholds).dense(*values.shape)
+            return kept * (kept >= thresholds.floors_of(np.arange(3)[:, None], lengths))
 
         def run(program: ComputeProgram) -> list[Indices]:
             with Arena(self.device) as arena:
-                table = DeviceTable(self, arena.upload(values), values.shape, np.arange(2048))
+                table = DeviceTable(self, arena.upload(values), values.shape, order, lengths[3::4])
                 found = [unmetered(table.collected(program, each, 2)) for each in cases]
             tables = [(each or Scores.joined([])).dense(*values.shape) for each in found]
             return list(map(matter, tables, cases))
@@ -62,6 +66,7 @@ class DeviceTable:
     buffer: "moderngl.Buffer"
     shape: tuple[int, ...]  # profiles, and slots; those are a multiple of four
     order: Indices  # the piece in each slot
+    shortest: Indices  # of each four slots' pieces
 
     def above(self, thresholds: Thresholds) -> Job[Scores]:
         count, width = self.shape
@@ -83,9 +88,16 @@ class DeviceTable:
         found = self.collector.found.buffer(8 + 8 * capacity, zeroed=8)
         sure = thresholds.floors if thresholds.sure is None else thresholds.sure
         floors = np.stack([thresholds.floors, sure], axis=1).clip(max=1 << 30).astype(np.uint32)
+        more = thresholds.surcharges or Surcharges(
+            self.shortest[:1], np.zeros((count, 1), np.uint8)
+        )
+        bands = more.bands(self.shortest).astype(np.uint8)
         with Arena(device) as arena:
-            bind_storage(self.buffer, arena.upload(floors), found)
+            bind_storage(
+                self.buffer, found, arena.upload(floors), *map(arena.upload, (bands, more.amounts))
+            )
             program.set(vectorsPerQuery=width // 4, stretches=stretches, capacity=capacity)
+            program.set(bandCount=len(more.lengths))
             program.set(best=min(thresholds.best, width))
             yield Step("collect", program.run, count * stretches, max(width // stretches, 1))
             yield WAIT

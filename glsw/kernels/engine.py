@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from glsw.host.alignment.gotoh import best_scores
 from glsw.host.paths import Paths
 from glsw.host.scheduling.scheduler import Job, Result, Scheduler
 from glsw.host.scoring.profiles import Costs, Pairs
+from glsw.host.scoring.scores import Tally
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel
@@ -33,6 +33,7 @@ MOST_SOFTWARE_CELLS = 10**9  # a few seconds of software OpenGL
 _ASSUMED_MEMORY = 1 << 30  # where the driver does not say, and for the CPU
 _SHARE_OF_FREE_MEMORY = 0.75
 _LEAST_WAVEFRONT_ROWS = 2048
+_FIRST_WAVEFRONT_CELLS = 5e10
 
 
 def kernel_names(device: Device) -> list[str]:
@@ -48,20 +49,6 @@ def software_objection(device: Device, cells: float = math.inf) -> str:
     """Why `--device auto` should leave a search to the CPU, if it should."""
     is_slow = device.is_software and cells > MOST_SOFTWARE_CELLS
     return "there is no GPU, and this search is too large for software OpenGL" if is_slow else ""
-
-
-@dataclass
-class Tally:
-    """How cells were covered."""
-
-    bounded_cells: int = 0
-    rescored_cells: int = 0  # of those
-    exact_cells: int = 0  # scanned exactly, or rescored
-    exact_seconds: float = 0.0
-
-    def add(self, other: "Tally") -> None:
-        for each in fields(Tally):
-            setattr(self, each.name, getattr(self, each.name) + getattr(other, each.name))
 
 
 class Engine:
@@ -109,9 +96,18 @@ class Engine:
         is_gpu = self.device is not None and not self.device.is_software
         return _LEAST_WAVEFRONT_ROWS if is_gpu and self.kernel.name == "wavefront" else 1
 
+    @property
+    def first_cells(self) -> float:
+        """A scan that takes the slowest such device about a second, and shows its speed."""
+        return _FIRST_WAVEFRONT_CELLS if self.least_rows > 1 else 0
+
+    @property
+    def setup_seconds(self) -> float:
+        return self._arena.device.setup_seconds if self._arena else 0
+
     def clock(self) -> float:
         """Seconds, which stand still while a shader is compiled and tested."""
-        return time.perf_counter() - (self._arena.device.setup_seconds if self._arena else 0)
+        return time.perf_counter() - self.setup_seconds
 
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()

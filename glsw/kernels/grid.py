@@ -61,7 +61,7 @@ class Grid:
         found, spent = Scores.joined([]), 0
         # The highest bounds go first, as their exact scores raise the floor for the rest.
         for leaders in (2 * thresholds.best + _SPARE_LEADERS, 0) if thresholds.best else (0,):
-            asked = replace(thresholds, floors=self._cutoffs(found), best=leaders)
+            asked = replace(thresholds.raised(self._cutoffs(found)), best=leaders)
             new = self._above(table, asked, bound.ceiling)
             new = new.take(
                 new.leading(leaders) if leaders else ~np.isin(self._keys(new), self._keys(found))
@@ -111,7 +111,7 @@ class Grid:
             scale = exact.std(axis=1) * np.sqrt(6) / np.pi
             nth_best = exact.mean(axis=1) + scale * (np.log(piece_count / best) - np.euler_gamma)
             floors = self.thresholds.cutoffs(nth_best.astype(np.int64))
-        asked = replace(self.thresholds, floors=floors, best=0)
+        asked = replace(self.thresholds.raised(floors), best=0)
         candidates = self._above(self._scan(bounded=True), asked, bound.ceiling)
         return self._is_affordable(bound, self._cells_of(candidates))
 

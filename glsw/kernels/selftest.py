@@ -63,4 +63,4 @@ def first_working(makers: Sequence[Callable[[], Kernel]]) -> Kernel:
 
 
 def warn_of_fallback(error: ShaderError) -> None:
-    _log.warning("%s; falling back to a slower kernel", error)
+    _log.warning("%s; falling back to another kernel", error)

@@ -139,6 +139,7 @@ class _ResidentTracks:
             slots = np.zeros((self._slot_count, 2), np.uint32)
             slots[: len(pieces), 0] = pieces.starts[tracks.order]
             slots[: len(pieces), 1] = pieces.lengths[tracks.order]
+            self._shortest = slots[3::4, 1].astype(np.int64)
             codes = arena.upload(self._kernel.costs.codes)
             first_words = arena.upload(tracks.first_words.astype(np.uint32))
             progress = arena.zeros(4)
@@ -198,7 +199,9 @@ class _ResidentTracks:
                 int(steps.sum()) * variant.tracks * len(strips.rows) % (1 << 32),
             )
         size_of_table = len(profiles), self._slot_count
-        return DeviceTable(kernel.collector, scores, size_of_table, self._tracks.order)
+        return DeviceTable(
+            kernel.collector, scores, size_of_table, self._tracks.order, self._shortest
+        )
 
     def _streams(self, profiles: Profiles, shape: Shape, workspace: int) -> int:
         variant, letters = self._variant, 4 * self._word_count

@@ -6,7 +6,7 @@ from typing import Any
 
 from glsw.host.paths import Paths
 from glsw.host.scoring.profiles import Pairs, Profiles
-from glsw.host.scoring.scores import Scores, Thresholds
+from glsw.host.scoring.scores import Scores, Tally, Thresholds
 from glsw.options import DeviceOptions
 from glsw.pool.blocks import Block, Pace
 from glsw.version import __version__
@@ -97,6 +97,7 @@ class Scored:
     padded_cells: int
     seconds: float
     submissions_ms: list[float]
+    tally: Tally
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 
-from glsw.search.prepare import Batch, batches
+from glsw.search.prepare import batches, prepare
 from glsw.search.rank import HitTable, rank
 from glsw.search.refine import refine
 from glsw.search.request import Search
@@ -15,11 +15,11 @@ def run(search: Search, hardware: Hardware) -> Generator[HitTable, None, None]:
     """A table for each batch of queries, in order. Later batches go on while one is written."""
     with hardware.backend(search) as backend:
 
-        def hits_of(batch: Batch) -> HitTable:
+        def hits_of(queries: range) -> HitTable:
+            batch = prepare(search, queries)
             scores = backend.scan(batch, thresholds(search, batch))
             chosen = select(search, batch, scores)
             paths = refine(search, batch, chosen, backend)
             return rank(search, batch, scores, chosen, paths)
 
-        prepared = batches(search, backend.batch_rows)
-        yield from ahead(in_background, hits_of, prepared, backend.depth)
+        yield from ahead(in_background, hits_of, batches(search, backend.batch_rows), backend.depth)

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from glsw.host.alphabets import complement
-from glsw.host.scoring.masking import looks_low_complexity, low_complexity
+from glsw.host.scoring.masking import low_complexity, suspects
 from glsw.host.scoring.profiles import Profiles
-from glsw.host.sequences import Bytes, Views, offsets_of, spans
+from glsw.host.sequences import Views, gathered, offsets_of
 from glsw.search.request import Search
 
 _log = logging.getLogger("glsw")
@@ -31,15 +30,15 @@ class Batch:
     profiles: Profiles
 
 
-def batches(search: Search, rows_wanted: Callable[[], float]) -> Iterator[Batch]:
+def batches(search: Search, rows_wanted: Callable[[], float]) -> Iterator[range]:
     """`rows_wanted` is asked afresh for each batch, as the backend learns its own speed."""
-    totals, first, warnings = offsets_of(search.rows), 0, 0
+    offsets, first, warnings = search.queries.offsets, 0, 0
     while first < len(search.queries):
-        rows = max(1, int(min(rows_wanted(), _MOST_ROWS)))
-        end = min(int(totals.searchsorted(totals[first] + rows)), _furthest_end(search, first))
-        if search.options.queries.mask == "none":
-            warnings = _warn_of_low_complexity(search, range(first, end), warnings)
-        yield _batch(search, first, end)
+        letters = max(1, int(min(rows_wanted(), _MOST_ROWS)) // search.views_per_query)
+        end = min(int(offsets.searchsorted(offsets[first] + letters)), _furthest_end(search, first))
+        if search.options.queries.mask == "none" and warnings < _MOST_WARNINGS:
+            warnings = _warn_of_low_complexity(search, first, end, warnings)
+        yield range(first, end)
         first = end
 
 
@@ -54,33 +53,29 @@ def _furthest_end(search: Search, first: int) -> int:
     return min(first + max(most, 1), len(search.queries))
 
 
-def _batch(search: Search, first: int, end: int) -> Batch:
-    queries, database = search.queries, search.database
-    records = np.repeat(np.arange(first, end), search.views_per_query)
-    lengths = queries.lengths(records)
-    is_minus = np.tile([strand == "-" for strand in database.strands], end - first)
-    views = Views.strands(records, lengths, is_minus)
-    starts = queries.offsets[records] - queries.offsets[first] + views.origins
-    letters = _masked(search, first, end)[spans(starts, lengths, is_minus)]
-    letters = np.where(np.repeat(is_minus, lengths), complement(letters), letters)
-    profiles = Profiles(database.costs, database.costs.codes[letters], offsets_of(lengths))
-    return Batch(first, end, views, profiles)
-
-
-def _masked(search: Search, first: int, end: int) -> Bytes:
-    queries, alphabet = search.queries, search.database.scoring.alphabet
-    letters = np.array(queries.letters[queries.offsets[first] : queries.offsets[end]])
+def prepare(search: Search, numbers: range) -> Batch:
+    first, end, database = numbers.start, numbers.stop, search.database
+    letters, offsets = search.queries.part(first, end)
     if search.options.queries.mask == "low-complexity":
-        masks = [low_complexity(queries.residues(n), alphabet) for n in range(first, end)]
-        letters[np.concatenate(masks)] = ord(alphabet.letters[alphabet.unknown])
-    return letters
+        alphabet = database.scoring.alphabet
+        unknown = np.uint8(ord(alphabet.letters[alphabet.unknown]))
+        letters = np.where(low_complexity(letters, offsets, alphabet), unknown, letters)
+    records = np.repeat(np.arange(end - first), search.views_per_query)
+    lengths, starts = np.diff(offsets)[records], offsets[records]
+    is_minus = np.tile([strand == "-" for strand in database.strands], end - first)
+    rows = database.costs.codes.take(letters)
+    if is_minus.any():
+        both = np.append(rows, database.costs.codes.take(complement(letters[::-1])))
+        rows = gathered(both, np.where(is_minus, len(both) - starts - lengths, starts), lengths)
+    profiles = Profiles(database.costs, rows, offsets_of(lengths))
+    return Batch(first, end, Views.strands(first + records, lengths, is_minus), profiles)
 
 
-def _warn_of_low_complexity(search: Search, numbers: range, warnings: int) -> int:
+def _warn_of_low_complexity(search: Search, first: int, end: int, warnings: int) -> int:
     """Takes and returns the number of warnings so far."""
     queries, alphabet = search.queries, search.database.scoring.alphabet
-    suspects = (n for n in numbers if looks_low_complexity(queries.residues(n), alphabet))
-    for number in islice(suspects, _MOST_WARNINGS - warnings):
+    found = first + suspects(*queries.part(first, end), alphabet)
+    for number in found[: _MOST_WARNINGS - warnings].tolist():
         warnings += 1
         _log.warning(
             "%s has low-complexity parts, which draw false hits. Try --mask low-complexity.%s",

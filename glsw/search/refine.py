@@ -1,5 +1,6 @@
 """The fourth stage: the alignments of the chosen pairs."""
 
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -17,13 +18,24 @@ def refine(search: Search, batch: Batch, chosen: Scores, backend: Backend) -> Pa
     """The CPU traces whatever the backend leaves, to the same paths."""
     if batch.first >= search.aligned:
         return None
-    subjects = search.database.subjects
-    starts, lengths = subjects.offsets[chosen.subjects], subjects.lengths(chosen.subjects)
-    pairs = batch.profiles.against(chosen.profiles, subjects.letters, starts, lengths)
+    subjects, profiles = search.database.subjects, batch.profiles
+    firsts, stops = chosen.ranges.T
+    if chosen.windows is not None:  # an equally good path may start before the window
+        heights, tops = profiles.lengths[chosen.profiles], profiles.offsets[chosen.profiles]
+        spare = profiles.costs.best_possible(profiles.rows, tops, heights) - chosen.values
+        firsts = np.maximum(firsts - profiles.costs.reach(heights, spare), 0)
+    widths = np.minimum(stops, subjects.lengths(chosen.subjects)) - firsts
+    lefts = subjects.offsets[chosen.subjects] + firsts
+    paths = _traced(profiles.against(chosen.profiles, subjects.letters, lefts, widths), backend)
+    return replace(paths, subject_starts=paths.subject_starts + firsts)
+
+
+def _traced(pairs: Pairs, backend: Backend) -> Paths:
     paths = backend.align(pairs) if len(pairs) else Paths.of([])
     if not len(left := paths.untraced):
         return paths
-    parts = [(np.arange(len(pairs)), paths), (left, _on_cpu(pairs[left], backend))]
+    with backend.stats.timing("align_seconds"):
+        parts = [(np.arange(len(pairs)), paths), (left, _on_cpu(pairs[left], backend))]
     return Paths.placed(len(pairs), parts)
 
 

@@ -14,6 +14,7 @@ from glsw.host.scoring.profiles import SCORE_LIMIT, Costs, Profiles
 from glsw.host.scoring.scores import Thresholds
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.host.statistics import SearchSpace, Statistics, fit_statistics, known_statistics
+from glsw.host.statistics.models import PassingScores
 from glsw.kernels.engine import Engine
 from glsw.kernels.scanner import Scanner
 from glsw.options import DeviceOptions, QueryOptions, SearchOptions
@@ -70,14 +71,20 @@ class Search:
     def views_per_query(self) -> int:
         return len(self.database.strands)
 
+    def rows(self, first: int, end: int) -> int:
+        """Of those queries, over all their views."""
+        return int(self.queries.offsets[end] - self.queries.offsets[first]) * self.views_per_query
+
     @cached_property
-    def rows(self) -> Indices:
-        """Of each query, over all its views."""
-        return self.queries.lengths() * self.views_per_query
+    def passing_scores(self) -> PassingScores:
+        assert self.statistics is not None
+        lengths, space = self.queries.lengths(), self.database.space
+        shortest, longest = int(lengths.min()), int(lengths.max())
+        return self.statistics.passing_scores(self.options.limits.evalue, shortest, longest, space)
 
     @property
     def cells(self) -> int:
-        return int(self.rows.sum()) * self.database.subjects.residue_count
+        return self.rows(0, len(self.queries)) * self.database.subjects.residue_count
 
 
 def _strands(scoring: Scoring, options: QueryOptions) -> str:

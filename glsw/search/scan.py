@@ -1,47 +1,34 @@
 """The second stage: what a backend offers, and the backend of one device. A pool is another."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
 from glsw.devices import DeviceThread, choose_device
 from glsw.host.paths import Paths
-from glsw.host.scheduling.scheduler import Result
+from glsw.host.scheduling.scheduler import CancelledError, Result
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.kernels.engine import Engine, software_objection
-from glsw.kernels.protocol import SCAN
+from glsw.kernels.protocol import BOUND, SCAN
 from glsw.kernels.scanner import Scanner
 from glsw.options import DeviceOptions
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
+from glsw.search.stats import Stats
 from glsw.threads import result_of
 
 BATCH_SECONDS = 1.0  # long enough to fill a device, and short enough for results to stream
 _LEAST_STREAMING_ROWS = 8192  # each batch sends the database to the device again
 
 
-@dataclass
-class Stats:
-    """What `--stats` writes: totals over all of a Searcher's searches."""
-
-    device: str = ""
-    kernel: str = ""
-    cells: int = 0
-    padded_cells: int = 0
-    seconds: float = 0.0  # scanning, once the database is on the device
-    load_seconds: float = 0.0
-    submissions_ms: list[float] = field(default_factory=list)
-
-
 class Backend(Protocol):
     """Does one search's heavy work. Each batch calls it from a thread of its own."""
 
     depth: int  # batches to keep under way, beside the one that is awaited
+    stats: Stats
 
     def batch_rows(self) -> float:
         """How many query rows the next batch should have."""
@@ -80,12 +67,13 @@ class OneDevice:
 
     @contextmanager
     def backend(self, search: Search) -> Iterator[Backend]:
-        scanner = result_of(self.thread.submit(partial(self._scanner_for, search)))
+        with self.stats.timing("setup_seconds"):
+            scanner = result_of(self.thread.submit(partial(self._scanner_for, search)))
         backend = _DeviceBackend(self, scanner, search)
         try:
             yield backend
         finally:
-            backend.stop.set()
+            backend.stop()
 
     def close(self) -> None:
         self.is_closed = True
@@ -109,57 +97,76 @@ class _DeviceBackend:
     depth = 2
 
     def __init__(self, device: OneDevice, scanner: Scanner, search: Search) -> None:
-        self.stop = threading.Event()
+        self.stats = device.stats
         self._device, self._scanner, self._search = device, scanner, search
-        self._scanning = threading.Lock()  # so that alignments wait behind one scan at most
+        # Batches scan in order, and one at a time, so that alignments wait behind one scan at most.
+        self._turns, self._next_query, self._has_ended = threading.Condition(), 0, False
         self._cells_done = self._cells_shown = 0
 
+    def stop(self) -> None:
+        with self._turns:
+            self._has_ended = True
+            self._turns.notify_all()
+
     def is_stopped(self) -> bool:
-        return self.stop.is_set() or self._device.is_closed
+        return self._has_ended or self._device.is_closed
 
     def batch_rows(self) -> float:
+        engine, letters = self._scanner.engine, self._search.database.subjects.residue_count
         least = _LEAST_STREAMING_ROWS if self._scanner.is_streaming else 1
-        rows = self._device.rows_per_second * BATCH_SECONDS
-        return max(rows, least, self._scanner.engine.least_rows)
+        rows = self._device.rows_per_second * BATCH_SECONDS or engine.first_cells / letters
+        return max(rows, least, engine.least_rows)
 
     def scan(self, batch: Batch, thresholds: Thresholds) -> Scores:
-        with self._scanning:
+        with self._turns:
+            self._turns.wait_for(lambda: self._has_ended or self._next_query == batch.first)
+        if self._has_ended:
+            raise CancelledError
+        try:
             return self._on_device(partial(self._scan, batch, thresholds))
+        finally:
+            with self._turns:
+                self._next_query = batch.end
+                self._turns.notify_all()
 
     def align(self, pairs: Pairs) -> Paths:
         if not self._scanner.engine.can_align:
             return Paths.placed(len(pairs), [])
-        return self._on_device(partial(self._scanner.engine.paths, pairs))
+        return self._on_device(partial(self._align, pairs))
 
     def _on_device(self, work: Callable[[], Result]) -> Result:
         def run() -> Result:
-            scheduler = self._scanner.engine.scheduler
-            scheduler.should_stop, scheduler.on_submission = self.is_stopped, self._note
-            return work()
+            engine = self._scanner.engine
+            engine.scheduler.should_stop = self.is_stopped
+            engine.scheduler.on_submission = self._note
+            with self.stats.timing("setup_seconds", lambda: engine.setup_seconds):
+                return work()
 
         return self._device.thread.submit(run).result()
 
     def _scan(self, batch: Batch, thresholds: Thresholds) -> Scores:
-        scanner, stats, rows = self._scanner, self._device.stats, len(batch.profiles.rows)
+        engine, stats, rows = self._scanner.engine, self.stats, len(batch.profiles.rows)
         cells = rows * self._search.database.subjects.residue_count
         self._cells_shown, self._cells_done = self._cells_done, self._cells_done + cells
-        started = time.perf_counter()
-        scanner.preload(batch.profiles)
-        loaded = time.perf_counter()
-        scores = scanner.scan(batch.profiles, thresholds)
-        seconds = time.perf_counter() - loaded
-
-        stats.device, stats.kernel = scanner.engine.device_name, scanner.engine.kernel.name
-        stats.load_seconds += loaded - started
-        stats.seconds += seconds
+        with stats.timing("load_seconds", engine.clock):
+            self._scanner.preload(batch.profiles)
+        before = stats.seconds
+        with stats.timing("seconds", engine.clock):
+            scores = self._scanner.scan(batch.profiles, thresholds)
+        stats.device, stats.kernel = engine.device_name, engine.kernel.name
         stats.cells += cells
-        self._device.rows_per_second = rows / seconds
+        stats.add(engine.take_tally())
+        self._device.rows_per_second = rows / (stats.seconds - before)
         return scores
 
+    def _align(self, pairs: Pairs) -> Paths:
+        with self.stats.timing("align_seconds", self._scanner.engine.clock):
+            return self._scanner.engine.paths(pairs)
+
     def _note(self, kind: str, cells: int, milliseconds: float) -> None:
-        stats = self._device.stats
+        stats = self.stats
         stats.submissions_ms.append(milliseconds)
-        if kind == SCAN:
+        if kind in (SCAN, BOUND):
             stats.padded_cells += cells
             self._cells_shown = min(self._cells_shown + cells, self._cells_done)
             self._search.on_progress(self._cells_shown)

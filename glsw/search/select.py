@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glsw.host.scoring.scores import Scores, Thresholds, best_of_each
+from glsw.host.scoring.scores import Scores, Surcharges, Thresholds, best_of_each
 from glsw.host.statistics.models import Floats
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
@@ -15,14 +15,16 @@ def thresholds(search: Search, batch: Batch) -> Thresholds:
     limits, statistics = search.options.limits, search.statistics
     if batch.first < search.options.all_scores:
         return Thresholds.none(len(batch.profiles))
-    floors = np.full(len(batch.profiles), min(max(1, limits.min_score), 1 << 62))
+    least = min(max(1, limits.min_score), 1 << 62)
     if statistics is None or math.isinf(limits.evalue):
-        return Thresholds(floors, limits.top)
-    # E-values depend on subject length, so a lower score may pass where a higher fails.
-    lengths, which = np.unique(batch.profiles.lengths, return_inverse=True)
-    space = search.database.space
-    lowest = [statistics.lowest_score(limits.evalue, length, space) for length in lengths.tolist()]
-    return Thresholds(np.maximum(floors, np.take(lowest, which)))
+        return Thresholds(np.full(len(batch.profiles), least), limits.top)
+    passing = search.passing_scores
+    bands = passing.query_lengths.searchsorted(batch.profiles.lengths, side="right") - 1
+    by_band = np.maximum(passing.floors, least)
+    amounts = (by_band - by_band[:, :1]).clip(max=255).astype(np.uint8)
+    surcharges = Surcharges(passing.subject_lengths, amounts[bands]) if amounts.any() else None
+    sure = np.maximum(passing.sure[bands], least)
+    return Thresholds(by_band[bands, 0], limits.top, sure, surcharges)
 
 
 def select(search: Search, batch: Batch, scores: Scores) -> Scores:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from glsw.host.alphabets import DNA, Alphabet, complement
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR, Paths
 from glsw.host.scoring import Scoring
-from glsw.host.sequences import Bytes, Indices, Views, spans
+from glsw.host.sequences import Bytes, Indices, Views, gathered
 
 GAP = ord("-")
 
@@ -88,13 +88,14 @@ class Layouts:
     @cached_property
     def query_rows(self) -> Bytes:
         """With gaps, and end to end as the paths' moves are."""
-        places = spans(self.query_offsets + self.query_range[0] - 1, self._query_counts)
-        return self._with_gaps(self.query_letters[places], GAP_IN_QUERY)
+        starts = self.query_offsets + self.query_range[0] - 1
+        letters = gathered(self.query_letters, starts, self._query_counts)
+        return self._with_gaps(letters, GAP_IN_QUERY)
 
     @cached_property
     def subject_rows(self) -> Bytes:
         starts, counts = self.subject_offsets + self.subject_range[0] - 1, self._subject_counts
-        letters = self.subject_letters[spans(starts, counts, self.views.is_minus)]
+        letters = gathered(self.subject_letters, starts, counts, self.views.is_minus)
         if self.views.is_minus.any():
             is_minus = np.repeat(self.views.is_minus, counts)
             letters = np.where(is_minus, complement(letters), letters)
@@ -119,7 +120,7 @@ class Layouts:
         if not is_minus.any():
             return self.paths.moves
         starts = np.where(is_minus, offsets[1:] - 1, offsets[:-1])
-        return self.paths.moves[spans(starts, self.lengths, is_minus)]
+        return gathered(self.paths.moves, starts, self.lengths, is_minus)
 
     def _with_gaps(self, letters: Bytes, gap: int) -> Bytes:
         rows = np.full(len(self.paths.moves), GAP, np.uint8)

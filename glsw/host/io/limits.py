@@ -9,6 +9,7 @@ MAX_THREADS = 3
 RESERVE_BYTES = 4 * 2**20
 # An array that outgrows this moves to a temporary file.
 SPILL_BYTES = 512 * 2**20
+QUERY_SPILL_BYTES = 32 * 2**20  # they are needed only a batch at a time
 
 MAX_RESIDUES = 2**31 - 1  # in one sequence, so that a position fits a signed 32-bit integer
 MAX_HEADER_BYTES = 2**20

@@ -17,6 +17,8 @@ _log = logging.getLogger("glsw")
 
 _BINARY_SUFFIXES = (".gz", ".bgz", ".bz2", ".xz", ".zst", ".bam", ".cram")
 
+FileName = str | os.PathLike[str]
+
 
 @contextmanager
 def _named(name: str) -> Iterator[None]:
@@ -109,7 +111,9 @@ def _standard_output() -> Iterator[TextIO]:
     stdout.flush()
 
 
-def refuse_overwriting(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+def refuse_overwriting(
+    inputs: Iterable[FileName | None], outputs: Iterable[FileName | None]
+) -> None:
     taken = {os.path.realpath(name) for name in inputs if name and os.path.isfile(name)}
     for name in outputs:
         if not name or name == "-" or (os.path.exists(name) and not os.path.isfile(name)):

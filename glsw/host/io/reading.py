@@ -76,11 +76,15 @@ _FILE_NAME = re.compile(
 )
 
 
-def read_sequences(source: Source, stream_name: str = "") -> SequenceSet:
-    """Every record of a sequence file or a made database; "-" is standard input."""
+def read_sequences(source: Source, stream_name: str = "", spill: int | None = None) -> SequenceSet:
+    """Every record of a sequence file or a made database; "-" is standard input.
+
+    Past `spill` bytes, they are kept in a temporary file.
+    """
     with opened(source, stream_name) as file:
-        made = open_database(file)
-        return made.sequences if made else concatenate(parse_blocks(file, *text_blocks(file)))
+        if made := open_database(file):
+            return made.sequences
+        return concatenate(parse_blocks(file, *text_blocks(file)), spill)
 
 
 def read_chunks(source: Source) -> Iterator[SequenceSet]:
@@ -152,7 +156,7 @@ def _warn_of_uneven_lines(head: bytes, source: str) -> None:
         )
 
 
-def as_sequences(source: object, default_name: str) -> SequenceSet:
+def as_sequences(source: object, default_name: str, spill: int | None = None) -> SequenceSet:
     """Clean sequences from a path, an open file, text, Biopython objects, or several of those.
 
     A lone sequence with no name is called `default_name`, and several are numbered after it.
@@ -161,12 +165,12 @@ def as_sequences(source: object, default_name: str) -> SequenceSet:
     if isinstance(source, SequenceSet):
         return source
     if is_path(source):
-        return read_sequences(source)
+        return read_sequences(source, spill=spill)
     if isinstance(source, _TEXT_TYPES):
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):
         stream: Any = source
-        return read_sequences(stream, default_name)
+        return read_sequences(stream, default_name, spill)
 
     records: Iterable[tuple[str, object]]
     if _is_biopython(source, "Seq", "MutableSeq") or _is_biopython(source, "SeqRecord"):
@@ -178,7 +182,7 @@ def as_sequences(source: object, default_name: str) -> SequenceSet:
     else:
         raise _wrong_type_error(default_name, source)
     blocks = line_blocks(_fasta_pieces(records, default_name), default_name)
-    return concatenate(parse_fasta(blocks, default_name, default_name, number_lines=False))
+    return concatenate(parse_fasta(blocks, default_name, default_name, number_lines=False), spill)
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -17,8 +17,8 @@ from glsw.host.sequences import Bytes, Indices, SequenceSet
 class Spool:
     """Append, take the bytes as one array, and start again."""
 
-    def __init__(self, source: str) -> None:
-        self.size = 0
+    def __init__(self, source: str, spill: int | None = None) -> None:
+        self.size, self._room = 0, spill or limits.SPILL_BYTES
         self._source = source
         self._memory = bytearray()
         self._reserved: Bytes | None = None
@@ -26,7 +26,7 @@ class Spool:
 
     def append(self, values: Bytes | Indices) -> None:
         start, self.size = self.size, self.size + values.nbytes
-        if self.size > limits.SPILL_BYTES:
+        if self.size > self._room:
             self._spill(start, values)
             return
         if start <= limits.RESERVE_BYTES < self.size:
@@ -39,7 +39,7 @@ class Spool:
     def _reserve(self) -> None:
         """Untouched pages cost nothing, and NumPy asks for huge ones, which saves most faults."""
         with suppress(MemoryError):  # address space may be capped
-            self._reserved = np.empty(limits.SPILL_BYTES, np.uint8)
+            self._reserved = np.empty(self._room, np.uint8)
             self._reserved[: len(self._memory)] = np.frombuffer(self._memory, np.uint8)
             self._memory = bytearray()
 
@@ -85,7 +85,7 @@ class Spool:
             ) from None
 
 
-def concatenate(chunks: Iterator[SequenceSet]) -> SequenceSet:
+def concatenate(chunks: Iterator[SequenceSet], spill: int | None = None) -> SequenceSet:
     """One set from one or more chunks of the same source."""
     first = list(islice(chunks, 2))
     if len(first) == 1:
@@ -95,7 +95,7 @@ def concatenate(chunks: Iterator[SequenceSet]) -> SequenceSet:
     del first  # a chunk can be a whole chromosome
     with ExitStack() as stack:
         letters, offsets, headers, header_offsets = (
-            stack.enter_context(closing(Spool(source))) for _ in range(4)
+            stack.enter_context(closing(Spool(source, spill))) for _ in range(4)
         )
         offsets.append(np.zeros(1, np.int64))
         header_offsets.append(np.zeros(1, np.int64))

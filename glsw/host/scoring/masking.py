@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from glsw.host.alphabets import DNA, PROTEIN, Alphabet
 from glsw.host.scoring.matrices import load_matrix
-from glsw.host.sequences import Bytes, Indices
+from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans
 
 Mask = NDArray[np.bool_]
 
@@ -31,6 +31,8 @@ _DUST_THRESHOLD = 2.0
 
 _SHORTEST_SUSPECT = 30
 _SUSPECT_DUST_THRESHOLD = 4.0  # reached by 30 letters of a triplet repeat
+# A stretch above it makes up for its second to fourth triplets, which fall 3, 2 and 1 short.
+_LEAST_EXCESS = 7
 # A protein is judged in windows of 128 letters. The limit was chosen on reversed real proteins,
 # whose hits are all false.
 _BIAS_BLOCK = 16
@@ -39,41 +41,82 @@ _LARGEST_BIAS = 64
 _MEAN_UNBIASED_SCORE = -0.95  # in BLOSUM62
 
 
-def low_complexity(letters: Bytes, alphabet: Alphabet) -> Mask:
-    """Which of one sequence's ASCII letters lie in a low-complexity stretch."""
+def low_complexity(letters: Bytes, offsets: Indices, alphabet: Alphabet) -> Mask:
+    """Which ASCII letters of some sequences, end to end, lie in a low-complexity stretch."""
     if alphabet == DNA:
-        return _dust(letters, _DUST_THRESHOLD)
-    mask = np.zeros(len(letters), np.bool_)
-    for start, stop in _seg_stretches(_PROTEIN_CODES[letters]):
+        codes, is_letter = _kept_apart(_DNA_CODES[letters], offsets, _DUST_WINDOW)
+        return _dust(codes, _DUST_THRESHOLD)[is_letter]
+    codes, is_letter = _kept_apart(_PROTEIN_CODES[letters], offsets, 1)
+    mask = np.zeros(len(codes), np.bool_)
+    for start, stop in _seg_stretches(codes):
         mask[start:stop] = True
-    return mask
+    return mask[is_letter]
 
 
-def looks_low_complexity(letters: Bytes, alphabet: Alphabet) -> bool:
-    """Whether a query is likely to draw significant hits from unrelated sequences."""
-    if len(letters) < _SHORTEST_SUSPECT:
-        return False
+def suspects(letters: Bytes, offsets: Indices, alphabet: Alphabet) -> Indices:
+    """Those of some queries that are likely to draw significant hits from unrelated sequences."""
+    lengths = np.diff(offsets)
+    if not (is_long := lengths >= _SHORTEST_SUSPECT).any():
+        return np.zeros(0, np.int64)
     if alphabet == PROTEIN:
-        return _strongest_bias(_PROTEIN_CODES[letters]) > _LARGEST_BIAS
-    starts, stops = _runs(_dust(letters, _SUSPECT_DUST_THRESHOLD)).T
-    return bool((stops - starts >= _SHORTEST_SUSPECT).any())
+        biases = _strongest_biases(_PROTEIN_CODES[letters], offsets)
+        return np.flatnonzero(is_long & (biases > _LARGEST_BIAS))
+    codes = _DNA_CODES.take(letters)
+    excess = np.add.reduceat(_excess_repeats(codes), offsets[:-1], dtype=np.int64)
+    likely = np.flatnonzero(is_long & (excess >= _LEAST_EXCESS))
+    codes, offsets = gathered(codes, offsets[likely], lengths[likely]), offsets_of(lengths[likely])
+    codes, _ = _kept_apart(codes, offsets, _DUST_WINDOW)
+    starts, stops = _runs(_dust(codes, _SUSPECT_DUST_THRESHOLD)).T
+    ends = offsets[1:] + _DUST_WINDOW * np.arange(len(likely))
+    return likely.take(np.unique(ends.searchsorted(starts[stops - starts >= _SHORTEST_SUSPECT])))
 
 
-def _strongest_bias(codes: Bytes) -> float:
+def _kept_apart(codes: Bytes, offsets: Indices, gap: int) -> tuple[Bytes, Mask]:
+    """With `gap` ambiguous letters after each sequence; and which letters are the sequences'."""
+    counts = np.stack([np.diff(offsets), np.full(len(offsets) - 1, gap)], axis=1).ravel()
+    is_letter = np.repeat(np.arange(len(counts)) % 2 == 0, counts)
+    spread = np.full(len(is_letter), _AMINO_ACIDS, np.uint8)
+    spread[is_letter] = codes
+    return spread, is_letter
+
+
+def _strongest_biases(codes: Bytes, offsets: Indices) -> NDArray[np.float64]:
     """The most that composition alone adds to a window's score against a shuffle of itself.
 
     Unlike entropy, this sees long mild biases, and those towards similar letters such as E and K.
     """
-    cells = np.arange(len(codes)) // _BIAS_BLOCK * PROTEIN.size + codes
-    blocks = math.ceil(len(codes) / _BIAS_BLOCK)
-    by_block = np.bincount(cells + PROTEIN.size, minlength=(blocks + 1) * PROTEIN.size)
+    blocks = -(-np.diff(offsets) // _BIAS_BLOCK)
+    first_blocks = offsets_of(blocks)
+    cells = spans((first_blocks[:-1] + 1) * _BIAS_BLOCK, np.diff(offsets)) // _BIAS_BLOCK
+    size = (int(first_blocks[-1]) + 1) * PROTEIN.size
+    by_block = np.bincount(cells * PROTEIN.size + codes, minlength=size)
     totals = by_block.reshape(-1, PROTEIN.size)[:, :_AMINO_ACIDS].cumsum(axis=0)
-    width = min(blocks, _BIAS_BLOCKS_PER_WINDOW)
-    counts = totals[width:] - totals[:-width]
+    widths = np.minimum(blocks, _BIAS_BLOCKS_PER_WINDOW)
+    windows = blocks - widths + 1
+    starts = spans(first_blocks[:-1], windows)
+    counts = totals[starts + np.repeat(widths, windows)] - totals[starts]
     table = load_matrix("BLOSUM62").table[:_AMINO_ACIDS, :_AMINO_ACIDS]
     of_all_pairs = (counts @ table * counts).sum(axis=1) - counts @ table.diagonal()
     lengths = counts.sum(axis=1)
-    return float((of_all_pairs / np.maximum(lengths - 1, 1) - _MEAN_UNBIASED_SCORE * lengths).max())
+    biases = of_all_pairs / np.maximum(lengths - 1, 1) - _MEAN_UNBIASED_SCORE * lengths
+    return np.asarray(np.maximum.reduceat(biases, offsets_of(windows)[:-1]))
+
+
+def _excess_repeats(codes: Bytes) -> Bytes:
+    """How far each triplet's repeats in DUST's window exceed the suspects' threshold."""
+    excess, least = np.zeros(len(codes), np.uint8), int(_SUSPECT_DUST_THRESHOLD)
+    for start in range(0, len(codes), _CHUNK):
+        first = max(start - _DUST_WINDOW, 0)
+        triplets = _triplets(codes[first : start + _CHUNK + 2] % _BASES)
+        repeats = np.zeros(len(triplets), np.uint8)
+        for back in range(1, _DUST_WINDOW - 2):
+            repeats[back:] += (triplets[back:] == triplets[:-back]).view(np.uint8)
+        excess[start : first + len(repeats)] = np.maximum(repeats[start - first :], least) - least
+    return excess
+
+
+def _triplets(codes: Bytes) -> Bytes:
+    return (codes[:-2] * _BASES + codes[1:-1]) * _BASES + codes[2:]
 
 
 def _runs(mask: Mask) -> Indices:
@@ -151,11 +194,11 @@ def _log_factorials(bits: int) -> NDArray[np.float64]:
     return np.cumsum(np.log(np.maximum(np.arange(1 << bits), 1)), dtype=np.float64)
 
 
-def _dust(letters: Bytes, threshold: float) -> Mask:
-    mask = np.zeros(len(letters), np.bool_)
-    for start in range(0, len(letters), _CHUNK):
+def _dust(codes: Bytes, threshold: float) -> Mask:
+    mask = np.zeros(len(codes), np.bool_)
+    for start in range(0, len(codes), _CHUNK):
         part = slice(start, start + _CHUNK + _DUST_WINDOW)
-        mask[part] |= _repetitive_stretches(_DNA_CODES[letters[part]], threshold)
+        mask[part] |= _repetitive_stretches(codes[part], threshold)
     return mask
 
 
@@ -164,7 +207,7 @@ def _repetitive_stretches(codes: Bytes, threshold: float) -> Mask:
 
     Each round makes every stretch one triplet longer. Arrays go by the stretch's first letter.
     """
-    triplets = (codes[:-2] * _BASES + codes[1:-1]) * _BASES + codes[2:]
+    triplets = _triplets(codes)
     is_known = np.maximum(np.maximum(codes[:-2], codes[1:-1]), codes[2:]) < _BASES
     triplets[~is_known] = 255
     repeats = np.zeros(len(triplets), np.uint8)  # of each triplet, among the `back` before it

@@ -1,7 +1,7 @@
 """A batch's scores on their way from a kernel to its hits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ class Surcharges(NamedTuple):
 
     lengths: Indices  # the shortest subject of each band
     amounts: Bytes  # [profile, band]
+
+    def bands(self, lengths: Indices) -> Indices:
+        return self.lengths[1:].searchsorted(lengths, side="right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Thresholds:
         """For pairs of those profiles with subjects that are at least that long."""
         if self.surcharges is None:
             return self.floors[profiles]
-        bands = self.surcharges.lengths[1:].searchsorted(lengths, side="right")
+        bands = self.surcharges.bands(lengths)
         return np.asarray(self.floors[profiles] + self.surcharges.amounts[profiles, bands])
 
     def cutoffs(self, nth_best: NDArray[np.integer[Any]]) -> Indices:
@@ -57,9 +60,21 @@ class Thresholds:
         counts = nth_best >= (self.floors if self.sure is None else self.sure)
         return np.maximum(self.floors, np.where(counts, nth_best, 0))
 
+    def raised(self, floors: Indices) -> "Thresholds":
+        """With nothing below those floors either."""
+        floors = np.maximum(self.floors, floors)
+        return self._moved(floors, self.floors - floors, 255)
+
     def capped(self, ceiling: int) -> "Thresholds":
         """For a table in which the ceiling stands for any higher score."""
-        return replace(self, floors=np.minimum(self.floors, ceiling))
+        floors = np.minimum(self.floors, ceiling)
+        return self._moved(floors, 0 * floors, np.minimum(ceiling - floors, 255)[:, None])
+
+    def _moved(self, floors: Indices, change: Indices, most: Indices | int) -> "Thresholds":
+        if more := self.surcharges:
+            amounts = more.amounts + change.clip(min=-255).astype(np.int16)[:, None]
+            more = more._replace(amounts=amounts.clip(0, most).astype(np.uint8))
+        return replace(self, floors=floors, surcharges=more)
 
 
 class Scores(NamedTuple):
@@ -119,6 +134,20 @@ class Scores(NamedTuple):
         table = np.zeros((profiles, subjects), np.int64)
         table[self.profiles, self.subjects] = self.values
         return table
+
+
+@dataclass(kw_only=True)
+class Tally:
+    """How cells were covered."""
+
+    bounded_cells: int = 0
+    rescored_cells: int = 0  # of those
+    exact_cells: int = 0  # scanned exactly, or rescored
+    exact_seconds: float = 0.0
+
+    def add(self, other: "Tally") -> None:
+        for each in fields(Tally):
+            setattr(self, each.name, getattr(self, each.name) + getattr(other, each.name))
 
 
 def best_of_each(majors: Indices, minors: Indices, values: Indices) -> Indices:

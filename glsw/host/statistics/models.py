@@ -5,17 +5,21 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from glsw.host.sequences import Indices
 
 Floats = NDArray[np.float64]
 
 # Below this, E-values underflow and no longer tell scores apart.
 _SMALLEST_EVALUE = 1e-300
 _CHUNK = 1 << 13  # keeps a formula's temporary arrays in the cache
-_LENGTH_BANDS = 48
-_SCORES_PER_ROUND = 12
+_SUBJECT_BANDS = 48
+_QUERY_BAND_WIDTH = 0.04  # as a share of its lengths
+_ROUNDING = 1e-9
 _MOST_CELLS_PER_CELL = 10_000  # the formula gives very short sequences more room than they have
 _NORMAL_STEPS_PER_UNIT = 128
 _NORMAL_REACH = 37  # the density underflows soon after
@@ -29,6 +33,30 @@ class SearchSpace:
     sequences: int
     shortest: int
     longest: int
+
+
+class PassingScores(NamedTuple):
+    """An E-value as raw scores, by bands of lengths."""
+
+    query_lengths: Indices  # the shortest of each band
+    subject_lengths: Indices
+    floors: Indices  # [query band, subject band]: nothing lower passes there, or in a later one
+    sure: Indices  # by query band: every score this high passes
+
+
+class _Bands(NamedTuple):
+    firsts: Indices
+    lasts: Indices
+
+    @classmethod
+    def of(cls, shortest: int, longest: int, count: int) -> "_Bands":
+        spread = np.geomspace(max(shortest, 1), longest + 1, count + 1)
+        edges = np.unique(np.round(spread).astype(np.int64))
+        return cls(edges[:-1], edges[1:] - 1)
+
+    @property
+    def flipped(self) -> "_Bands":
+        return _Bands(self.lasts, self.firsts)
 
 
 @dataclass(frozen=True)
@@ -52,18 +80,38 @@ class Statistics(ABC):
     ) -> Floats:
         """For each score, how many as high the whole database is expected to give by chance."""
 
-    def lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int:
-        """A score of 1 or more, below which every subject's E-value is above `evalue`."""
-        if evalue == math.inf or not space.residues:
-            return 1
-        return max(1, self._lowest_score(max(evalue, _SMALLEST_EVALUE), query_length, space))
+    def passing_scores(
+        self, evalue: float, shortest: int, longest: int, space: SearchSpace
+    ) -> "PassingScores":
+        """The scores that `evalue` comes to, for queries of those lengths."""
+        evalue = max(evalue, _SMALLEST_EVALUE)
+        count = math.ceil(math.log((longest + 1) / shortest) / _QUERY_BAND_WIDTH)
+        queries, subjects = _Bands.of(shortest, longest, count), self._subject_bands(space)
+        cells = longest * space.residues * _MOST_CELLS_PER_CELL
+        enough = max(2, math.ceil((math.log(self.k * cells) - math.log(evalue)) / self.lambda_) + 2)
+
+        def lowest_passing(queries: _Bands, subjects: _Bands, limit: float) -> Indices:
+            too_low = np.zeros((len(queries.firsts), len(subjects.firsts)), np.int64)
+            for bit in reversed(range(enough.bit_length())):
+                found = self._band_evalues(too_low + (1 << bit), queries, subjects, space)
+                too_low += (found > limit).astype(np.int64) << bit
+            return too_low + 1
+
+        floors = lowest_passing(queries, subjects, evalue * (1 + _ROUNDING))
+        sure = lowest_passing(queries.flipped, subjects.flipped, evalue * (1 - _ROUNDING))
+        # Below the smallest E-value, a score may fail however high it is.
+        sure = sure.max(axis=1) if evalue > _SMALLEST_EVALUE else np.full(len(sure), 1 << 62)
+        floors = np.minimum.accumulate(floors[:, ::-1], axis=1)[:, ::-1]
+        return PassingScores(queries.firsts, subjects.firsts, floors, sure)
 
     @abstractmethod
-    def _lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int: ...
+    def _subject_bands(self, space: SearchSpace) -> _Bands: ...
 
-    def _score_at(self, evalue: float, cells: float) -> float:
-        """Solve evalue = K * cells * exp(-lambda * score)."""
-        return (math.log(self.k * max(cells, 1)) - math.log(evalue)) / self.lambda_
+    @abstractmethod
+    def _band_evalues(
+        self, scores: Indices, queries: _Bands, subjects: _Bands, space: SearchSpace
+    ) -> Floats:
+        """The least E-value in each [query band, subject band]; with them flipped, the greatest."""
 
 
 @dataclass(frozen=True)
@@ -81,29 +129,42 @@ class LengthAdjustedStatistics(Statistics):
         subject_lengths: ArrayLike,
         space: SearchSpace,
     ) -> Floats:
-        rounded = np.asarray(scores, np.int64) // self.score_step * self.score_step
         lengths, which = np.unique(query_lengths, return_inverse=True)
         log_cells = [math.log(self.k * self._cells(length, space)) for length in lengths.tolist()]
-        return np.asarray(np.exp(np.take(log_cells, which) - self.lambda_ * rounded))
+        return self._evalues(scores, np.take(log_cells, which))
 
-    def _lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int:
-        score = self._score_at(evalue, self._cells(query_length, space))
-        rounding_margin = 1e-6
-        return math.ceil(score / self.score_step - rounding_margin) * self.score_step
+    def _evalues(self, scores: ArrayLike, log_cells: Floats) -> Floats:
+        rounded = np.asarray(scores, np.int64) // self.score_step * self.score_step
+        return np.asarray(np.exp(log_cells - self.lambda_ * rounded))
+
+    def _subject_bands(self, space: SearchSpace) -> _Bands:
+        return _Bands.of(space.shortest, space.longest, 1)
+
+    def _band_evalues(
+        self, scores: Indices, queries: _Bands, subjects: _Bands, space: SearchSpace
+    ) -> Floats:
+        # The cut grows with the query. So one end of a band is taken with the cut of the other.
+        sides = zip(queries.firsts.tolist(), queries.lasts.tolist(), strict=True)
+        cells = [max(1, _cells_left(one, self._cut(other, space), space)) for one, other in sides]
+        return self._evalues(scores, np.log(self.k * np.array(cells, np.float64))[:, None])
 
     def _cells(self, query_length: int, space: SearchSpace) -> int:
         """The effective search space."""
+        return max(1, _cells_left(query_length, self._cut(query_length, space), space))
 
-        def cells(cut: int) -> int:
-            return max(query_length - cut, 0) * max(space.residues - space.sequences * cut, 0)
-
+    @functools.lru_cache(maxsize=1 << 16)  # noqa: B019 - a few numbers are all that it keeps alive
+    def _cut(self, query_length: int, space: SearchSpace) -> int:
         def is_too_long(cut: int) -> bool:
-            weight = self.k * cells(cut)
+            weight = self.k * _cells_left(query_length, cut, space)
             if weight <= max(query_length, space.residues):
                 return True
             return cut > self.alpha / self.lambda_ * math.log(weight) + self.beta
 
-        return max(1, cells(bisect.bisect_left(range(1, query_length), True, key=is_too_long)))
+        return bisect.bisect_left(range(1, query_length), True, key=is_too_long)
+
+
+def _cells_left(query_length: int, cut: int, space: SearchSpace) -> int:
+    return max(query_length - cut, 0) * max(space.residues - space.sequences * cut, 0)
 
 
 @dataclass(frozen=True)
@@ -172,29 +233,15 @@ class FiniteSizeStatistics(Statistics):
         cells = variance * query_room * subject_room + covariance * query_fits * subject_fits
         return np.asarray(self.k * np.exp(-self.lambda_ * scores) * cells)
 
-    def _lowest_score(self, evalue: float, query_length: int, space: SearchSpace) -> int:
-        # A pair's E-value rises with the subject's length, and is then divided by that length.
-        # So a band of lengths is bounded by its shortest for the one and its longest for the other.
-        shortest, longest = _length_bands(space.shortest, space.longest)
-        too_low = 0
-        cells = query_length * space.residues * _MOST_CELLS_PER_CELL
-        enough = math.ceil(self._score_at(evalue, cells))
-        while enough - too_low > max(1, 0.1 / self.lambda_):
-            step = math.ceil((enough - too_low) / _SCORES_PER_ROUND)
-            scores = np.arange(too_low + step, enough, step)
-            in_pair = self.pair_evalues(scores[:, None], query_length, shortest)
-            passes = (in_pair * (space.residues / longest)).min(axis=1) <= evalue * (1 + 1e-9)
-            too_low += step * int(passes.argmax() if passes.any() else len(scores))
-            enough = min(enough, too_low + step)
-        return too_low + 1
+    def _subject_bands(self, space: SearchSpace) -> _Bands:
+        return _Bands.of(space.shortest, space.longest, _SUBJECT_BANDS)
 
-
-@functools.lru_cache(maxsize=16)
-def _length_bands(shortest: int, longest: int) -> tuple[Floats, Floats]:
-    """The first and the last length of each band."""
-    edges = np.geomspace(max(shortest, 1), longest + 1, _LENGTH_BANDS + 1)
-    edges = np.unique(np.round(edges))
-    return edges[:-1], edges[1:] - 1
+    def _band_evalues(
+        self, scores: Indices, queries: _Bands, subjects: _Bands, space: SearchSpace
+    ) -> Floats:
+        # A pair's E-value rises with both lengths, and is then divided by the subject's.
+        in_pair = self.pair_evalues(scores, queries.firsts[:, None], subjects.firsts)
+        return np.asarray(in_pair * (space.residues / subjects.lasts))
 
 
 def _normal_integrals(z: Floats) -> tuple[Floats, Floats]:

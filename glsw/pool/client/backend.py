@@ -30,7 +30,8 @@ from glsw.pool.messages import Requirements, Scored
 from glsw.pool.shards import Shard, plan_shards
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
-from glsw.search.scan import BATCH_SECONDS, Backend, Stats
+from glsw.search.scan import BATCH_SECONDS, Backend
+from glsw.search.stats import Stats
 from glsw.version import __version__
 
 _log = logging.getLogger("glsw")
@@ -92,7 +93,8 @@ class Pool:
             self._running.add(dispatcher)
             thread.start()
             try:
-                yield _PoolBackend(job, dispatcher, PoolAligner(job, self._link, dispatcher))
+                aligner = PoolAligner(job, self._link, dispatcher)
+                yield _PoolBackend(job, dispatcher, aligner, self.stats)
                 journal.is_spent = True
             finally:
                 dispatcher.stop.set()
@@ -117,6 +119,7 @@ class Pool:
         stats.device = f"{count} {'worker' if count == 1 else 'workers'} ({names})"
         stats.kernel = " and ".join(sorted(self._kernels))
         stats.cells += cells
+        stats.add(scored.tally)
         stats.padded_cells += scored.padded_cells
         stats.seconds = time.perf_counter() - since
         stats.submissions_ms += scored.submissions_ms
@@ -128,6 +131,7 @@ class _PoolBackend:
     job: PoolJob
     dispatcher: Dispatcher
     aligner: PoolAligner
+    stats: Stats
     depth = 16  # the others work on while a silent worker is given up, which takes some seconds
 
     def batch_rows(self) -> float:
@@ -138,7 +142,8 @@ class _PoolBackend:
         return self.dispatcher.scan(batch, thresholds)
 
     def align(self, pairs: Pairs) -> Paths:
-        return self.aligner.align(pairs)
+        with self.stats.timing("align_seconds"):
+            return self.aligner.align(pairs)
 
     def is_stopped(self) -> bool:
         return self.dispatcher.stop.is_set()

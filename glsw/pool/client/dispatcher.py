@@ -63,7 +63,7 @@ class PoolJob:
         self.options, self.requirements, self.patience = options, requirements, patience
 
     def cells(self, block: Block) -> int:
-        return int(self.search.rows[block.first : block.end].sum()) * (block.stop - block.start)
+        return self.search.rows(block.first, block.end) * (block.stop - block.start)
 
 
 @dataclass(eq=False)

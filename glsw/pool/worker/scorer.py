@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from glsw.devices import DeviceThread, choose_device
 from glsw.host.paths import Paths
 from glsw.host.scoring import Scoring
@@ -11,7 +13,7 @@ from glsw.host.scoring.profiles import Costs, Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import SequenceSet
 from glsw.kernels.engine import Engine, software_objection
-from glsw.kernels.protocol import SCAN
+from glsw.kernels.protocol import BOUND, SCAN
 from glsw.kernels.scanner import RESIDENT_BYTES_PER_LETTER, Scanner
 from glsw.options import DeviceOptions
 from glsw.pool.blocks import Block, Pace, corner
@@ -67,7 +69,7 @@ class Scorer:
         else:
             found = _scan_part(engine, shard, block, profiles, thresholds)
 
-        scans = [(cells, ms) for kind, cells, ms in submissions if kind == SCAN]
+        scans = [(cells, ms) for kind, cells, ms in submissions if kind in (SCAN, BOUND)]
         cells = len(profiles.rows) * (block.stop - block.start)
         self._observe(engine, cells, sum(ms for _, ms in scans) / 1000)
         return Scored(
@@ -80,6 +82,7 @@ class Scorer:
             padded_cells=sum(cells for cells, _ in scans),
             seconds=time.perf_counter() - started,
             submissions_ms=[ms for *_, ms in submissions],
+            tally=engine.take_tally(),
         )
 
     def align(self, task: AlignTask, should_stop: Callable[[], bool]) -> Paths:
@@ -149,6 +152,11 @@ def _scan_part(
     bounds = offsets[first : end + 1].clip(block.start, stop) - block.start
     scanner = Scanner(engine, SequenceSet.unnamed(shard.letters[block.start : stop], bounds))
     try:
-        return scanner.scan(profiles, thresholds).shifted(subjects=first)
+        found = scanner.scan(profiles, thresholds)
     finally:
         scanner.release()
+    if (block.start, stop) != (offsets[first], offsets[end]):  # only a window of some subject
+        skipped = (block.start + bounds[:-1] - offsets[first:end])[found.subjects, None]
+        windows = np.minimum(found.ranges, np.diff(bounds)[found.subjects, None]) + skipped
+        found = found._replace(windows=windows)
+    return found.shifted(subjects=first)

@@ -5,13 +5,16 @@
 #include "compute.glsl"
 
 layout(std430, binding = 0) readonly buffer Scores { uvec4 scores[]; };
-layout(std430, binding = 1) readonly buffer Floors { uvec2 floors[]; };  // and the sure score
-layout(std430, binding = 2) buffer Found {
+layout(std430, binding = 1) buffer Found {
     uint count, vectorsSeen;
     uvec2 found[];  // place in the table, score
 };
+layout(std430, binding = 2) readonly buffer Floors { uvec2 floors[]; };  // and the sure score
+// Longer subjects must score more. These bytes give each vector's band of lengths, and how much.
+layout(std430, binding = 3) readonly buffer Bands { uint bands[]; };
+layout(std430, binding = 4) readonly buffer Surcharges { uint surcharges[]; };  // [query][band]
 
-uniform uint vectorsPerQuery, stretches, capacity;
+uniform uint vectorsPerQuery, stretches, capacity, bandCount;
 uniform uint best;  // N, or 0 for all
 
 shared uint maxima[THREADS];
@@ -41,8 +44,10 @@ void main() {
     for (uint i = first; i < end; i += stride, vectorsRead++) {
         uvec4 four = scores[i];
         if (largest(four) < lowest) continue;
+        uint vector = i - query * vectorsPerQuery, band = query * bandCount + BYTE_OF(bands, vector);
+        uint enough = max(lowest, floors[query].x + BYTE_OF(surcharges, band));
         for (uint n = 0u; n < 4u; n++) {
-            if (four[n] < lowest) continue;
+            if (four[n] < enough) continue;
             uint place = atomicAdd(count, 1u);
             if (place < capacity) found[place] = uvec2(4u * i + n, four[n]);
         }
