@@ -107,7 +107,9 @@ class Scratch:
         """At least `size` bytes, the first `zeroed` of them cleared. It may take binding 0."""
         if self._buffer is None or self._buffer.size < size:
             self.trim()
-            self._buffer = self._arena.buffer(size)
+            device, roomy = self._arena.device, size + size // 4  # the next job may be a bit larger
+            is_tight = device.memory_cap is not None or roomy > device.max_storage_bytes
+            self._buffer = self._arena.buffer(size if is_tight else roomy)
             zeroed = max(zeroed, 4)  # its first use decides where it lives
         if zeroed:
             self._arena.device.clear(self._buffer, zeroed)

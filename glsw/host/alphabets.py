@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from glsw.errors import InputError, OptionError
-from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.host.sequences import Bytes, Indices, SequenceSet, translated
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Alphabet:
 PROTEIN = Alphabet("protein", "ARNDCQEGHILKMFPSTWYVBJZX*", 23, (("U", "C"), ("O", "X")))
 DNA = Alphabet("dna", "ACGTRYSWKMBDHVN", 14, (("U", "T"), ("X", "N")))
 
-_COMPLEMENTS = np.frombuffer(
+COMPLEMENTS = np.frombuffer(
     bytes.maketrans(b"ACGTURYKMBDHVacgturykmbdhv", b"TGCAAYRMKVHDBtgcaayrmkvhdb"), np.uint8
 )
 _DNA_BYTES = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx"
@@ -69,7 +69,7 @@ _FEWEST_TELLING_REPETITIVE_LETTERS = 50
 
 def complement(letters: Bytes) -> Bytes:
     """Of ASCII letters, in the case that they were written in."""
-    return _COMPLEMENTS.take(letters)
+    return translated(letters, COMPLEMENTS)
 
 
 def reverse_complement(letters: Bytes) -> Bytes:

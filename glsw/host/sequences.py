@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from glsw.host.io.files import decoded
@@ -15,7 +15,8 @@ Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Item = TypeVar("Item", bound=np.generic)
 
-_GATHERED_AT_ONCE = 1 << 17
+_CHUNK = 32
+_PREFIXES = np.tri(_CHUNK + 1, _CHUNK, -1, np.bool_)
 
 
 def offsets_of(lengths: Iterable[int] | Indices) -> Indices:
@@ -36,18 +37,31 @@ def spans(starts: Indices, counts: Indices, backwards: Flags | None = None) -> I
     return np.abs(spans(np.where(backwards, -starts, starts), counts))
 
 
-def gathered(
-    values: NDArray[Item], starts: Indices, counts: Indices, backwards: Flags | None = None
-) -> NDArray[Item]:
-    """`values[spans(...)]`, a few at a time, so that the positions stay in the cache."""
-    offsets = offsets_of(counts)
-    result = np.empty(offsets[-1], values.dtype)
-    cuts = np.unique(offsets.searchsorted(np.arange(0, len(result), _GATHERED_AT_ONCE)))
-    for first, end in pairwise([*cuts.tolist(), len(counts)]):
-        some = slice(first, end)
-        places = spans(starts[some], counts[some], None if backwards is None else backwards[some])
-        result[offsets[first] : offsets[end]] = values.take(places)
-    return result
+def gathered(values: NDArray[Item], starts: Indices, counts: Indices) -> NDArray[Item]:
+    """`values[spans(starts, counts)]`, but by whole chunks, which is many times faster."""
+    if len(values) < _CHUNK:
+        return values.take(spans(starts, counts))
+    chunks = -(-counts // _CHUNK)
+    places = np.repeat(starts, chunks) + spans(0 * chunks, chunks) * _CHUNK
+    early = np.maximum(places + _CHUNK - len(values), 0)  # the last may have to start sooner
+    ends = np.minimum(np.repeat(starts + counts, chunks) - places, _CHUNK) + early
+    is_wanted = _PREFIXES.take(ends, axis=0)
+    is_wanted[early > 0] &= ~_PREFIXES[early[early > 0]]
+    return np.asarray(sliding_window_view(values, _CHUNK)[places - early][is_wanted])
+
+
+def flipped(values: Bytes, offsets: Indices, which: Flags, table: Bytes | None = None) -> Bytes:
+    """With some of the runs backwards, and `translated` by any table."""
+    if not which.any():
+        return values
+    both = np.append(values, values[::-1] if table is None else translated(values, table)[::-1])
+    return gathered(both, np.where(which, len(both) - offsets[1:], offsets[:-1]), np.diff(offsets))
+
+
+def translated(letters: Bytes, table: Bytes) -> Bytes:
+    """`table[letters]`, without a copy of the letters that is eight times their size."""
+    text = bytearray(np.ascontiguousarray(letters).data).translate(table.data)
+    return np.frombuffer(text, np.uint8).reshape(letters.shape)
 
 
 class Views(NamedTuple):

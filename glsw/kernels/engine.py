@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,7 @@ _ASSUMED_MEMORY = 1 << 30  # where the driver does not say, and for the CPU
 _SHARE_OF_FREE_MEMORY = 0.75
 _LEAST_WAVEFRONT_ROWS = 2048
 _FIRST_WAVEFRONT_CELLS = 5e10
+_RAREST_TRIALS = 32
 
 
 def kernel_names(device: Device) -> list[str]:
@@ -49,6 +51,20 @@ def software_objection(device: Device, cells: float = math.inf) -> str:
     """Why `--device auto` should leave a search to the CPU, if it should."""
     is_slow = device.is_software and cells > MOST_SOFTWARE_CELLS
     return "there is no GPU, and this search is too large for software OpenGL" if is_slow else ""
+
+
+@dataclass
+class BoundRecord:
+    """What scans have shown of the bound."""
+
+    pays: bool = False
+    rescoring_cost: float | None = None
+    scans_without: int = 0
+
+    def is_due_a_trial(self) -> bool:
+        """Ever more rarely, while trials fail."""
+        self.scans_without += 1
+        return self.scans_without.bit_count() == 1 or self.scans_without % _RAREST_TRIALS == 0
 
 
 class Engine:
@@ -134,6 +150,12 @@ class Engine:
         paths = self._align(lambda aligner: aligner.paths(pairs, self.workspace))
         return Paths.placed(len(pairs), []) if paths is None else paths
 
+    def trim(self) -> None:
+        """Give back the memory that is kept from one job to the next."""
+        self.kernel.trim()
+        if self._aligner:
+            self._aligner.memory.trim()
+
     def close(self) -> None:
         if self._arena is not None:
             self._arena.close()
@@ -144,8 +166,7 @@ class Engine:
 
         self.kernel = first_working([take_next] * len(self._untried))
         self.can_align = self.kernel.name == "wavefront"
-        self.bound_pays = False  # as last measured
-        self.rescoring_cost: float | None = None
+        self.bound_record = BoundRecord()
 
     def _makers(self, may_change: bool) -> list[Callable[[], Kernel]]:
         arena, costs, options = self._arena, self.costs, self.options
@@ -185,3 +206,6 @@ class Engine:
             warn_of_fallback(error)
             self.can_align = False
             return None
+        finally:
+            if self._aligner:
+                self._aligner.memory.trim(self.workspace)

@@ -54,30 +54,33 @@ class Grid:
 
     def _by_bound(self, bound: Bound) -> Scores | None:
         """None if so many pairs reach their thresholds that the exact scan is quicker."""
-        engine, thresholds = self.engine, self.thresholds
+        engine, thresholds, record = self.engine, self.thresholds, self.engine.bound_record
         started = engine.clock()
         table = self._scan(bounded=True)
         scanned = engine.clock()
-        found, spent = Scores.joined([]), 0
+        found, effort, rescored = Scores.joined([]), 0, 0
         # The highest bounds go first, as their exact scores raise the floor for the rest.
         for leaders in (2 * thresholds.best + _SPARE_LEADERS, 0) if thresholds.best else (0,):
             asked = replace(thresholds.raised(self._cutoffs(found)), best=leaders)
             new = self._above(table, asked, bound.ceiling)
-            new = new.take(
-                new.leading(leaders) if leaders else ~np.isin(self._keys(new), self._keys(found))
-            )
-            cells = self._cells_of(new)
-            if cells * self._rescoring_cost(bound) > self.cells * bound.gain and not self._must:
-                engine.bound_pays = False
+            if leaders:
+                new = new.take(new.leading(leaders))
+            elif len(found.values):
+                new = new.take(~np.isin(self._keys(new), self._keys(found)))
+            cells, more = self._cells_of(new), self._cells_of(new, bound.pair_padding)
+            if more * self._rescoring_cost(bound) > self.cells * bound.gain and not self._must:
+                record.pays = False
                 return None
             with self._counted(cells):
                 found = Scores.joined([found, new._replace(values=self._rescore(new))])
-            spent += cells
+            effort, rescored = effort + more, rescored + cells
         engine.tally.bounded_cells += self.cells
-        engine.tally.rescored_cells += spent
-        if spent and (seconds := engine.clock() - scanned) > _TELLING_SECONDS:
-            engine.rescoring_cost = seconds / spent / ((scanned - started) / self.cells)
-        engine.bound_pays = self._is_affordable(bound, spent)
+        engine.tally.rescored_cells += rescored
+        if effort and (seconds := engine.clock() - scanned) > _TELLING_SECONDS:
+            record.rescoring_cost = seconds / effort / ((scanned - started) / self.cells)
+        record.pays = self._is_affordable(bound, effort)
+        if record.pays:
+            record.scans_without = 0
         return found.take(found.values >= self._cutoffs(found)[found.profiles])
 
     def _would_pay(self, bound: Bound) -> bool:
@@ -87,14 +90,14 @@ class Grid:
             return self._must
         if self.cells < bound.least_cells or not self.thresholds.is_choosy:
             return False
-        if engine.bound_pays:
+        if engine.bound_record.pays:
             return True
         count = int(np.clip(len(self.pieces) * _SAMPLE_SHARE, *_SAMPLE_PIECES))
         pieces = self.pieces.take(_evenly(len(self.pieces), count))
         numbers = _evenly(len(self.profiles), _SAMPLE_PROFILES)
         profiles, thresholds = self.profiles.take(numbers), self.thresholds.take(numbers)
         sample = replace(self, pieces=pieces, profiles=profiles, thresholds=thresholds)
-        if sample.cells > self.cells * _LARGEST_TRIAL:
+        if sample.cells > self.cells * _LARGEST_TRIAL or not engine.bound_record.is_due_a_trial():
             return False
         resident = engine.scheduler.run(engine.kernel.load(pieces))
         try:
@@ -113,14 +116,14 @@ class Grid:
             floors = self.thresholds.cutoffs(nth_best.astype(np.int64))
         asked = replace(self.thresholds.raised(floors), best=0)
         candidates = self._above(self._scan(bounded=True), asked, bound.ceiling)
-        return self._is_affordable(bound, self._cells_of(candidates))
+        return self._is_affordable(bound, self._cells_of(candidates, bound.pair_padding))
 
     @property
     def _must(self) -> bool:
         return self.engine.options.scan == "bound"
 
     def _rescoring_cost(self, bound: Bound) -> float:
-        return self.engine.rescoring_cost or bound.rescoring_cost
+        return self.engine.bound_record.rescoring_cost or bound.rescoring_cost
 
     def _is_affordable(self, bound: Bound, rescored: int) -> bool:
         return rescored * self._rescoring_cost(bound) <= self.cells * (bound.gain - 1)
@@ -152,8 +155,9 @@ class Grid:
     def _keys(self, found: Scores) -> Indices:
         return found.profiles * len(self.pieces) + found.subjects
 
-    def _cells_of(self, found: Scores) -> int:
-        return int(self.profiles.lengths[found.profiles] @ self.pieces.lengths[found.subjects])
+    def _cells_of(self, found: Scores, padding: int = 0) -> int:
+        heights, widths = self.profiles.lengths[found.profiles], self.pieces.lengths[found.subjects]
+        return int((heights + padding) @ (widths + padding))
 
     @contextmanager
     def _counted(self, cells: int) -> Iterator[None]:

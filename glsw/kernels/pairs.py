@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.buffers.memory import Arena, bind_storage, read
+from glsw.buffers.memory import Arena, Scratch, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
+from glsw.host.scheduling.batches import longest_first
 from glsw.host.scheduling.scheduler import WAIT, Job, Step
 from glsw.host.scoring.profiles import LETTERS, Pairs
 from glsw.host.sequences import Indices, offsets_of
@@ -16,23 +17,39 @@ if TYPE_CHECKING:
     import moderngl
 
 _LANE_ROWS = 8
+_CODES = 256  # bytes that come before the letters
 _BYTES_PER_LETTER = 14  # its code or row, and its share of the edges
 _BYTES_PER_BLOCK = 64
-_MOST_BYTES = 1 << 29
+_MOST_BYTES = 1 << 30
+_AMPLE_WORKSPACE = 8 * _MOST_BYTES
+
+
+class PairMemory:
+    """The large buffers, which all jobs of an aligner use in turn."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._device = arena.device
+        self.bottoms, self.rights, self.directions = (Scratch(arena) for _ in range(3))
+
+    def room(self, workspace: int) -> int:
+        return min(workspace // 4, _MOST_BYTES, self._device.max_storage_bytes)
+
+    def trim(self, workspace: int = 0) -> None:
+        """They are slow to allocate, so they stay if that workspace will not miss them."""
+        if workspace < _AMPLE_WORKSPACE:
+            for scratch in (self.bottoms, self.rights, self.directions):
+                scratch.trim()
 
 
 class PairKernel:
-    def __init__(self, arena: Arena, directions: bool) -> None:
-        self._directions = directions
+    def __init__(self, arena: Arena, memory: PairMemory, directions: bool) -> None:
+        self._directions, self._memory = directions, memory
         self._device = arena.device
         self._lanes, self._block_columns = (8, 1024) if self._device.is_software else (32, 512)
         self._block_rows = self._lanes * _LANE_ROWS
         self.block = self._block_rows, self._block_columns
         defines = {"THREADS": self._lanes, "LETTERS": LETTERS, "DIRECTIONS": directions}
         self._program = ComputeProgram(arena, "pairs.comp", defines)
-
-    def room(self, workspace: int) -> int:
-        return min(workspace // 4, _MOST_BYTES, self._device.max_storage_bytes)
 
     def sizes(self, pairs: Pairs) -> Indices:
         """The bytes that each pair takes on the device."""
@@ -58,40 +75,46 @@ class PairKernel:
     def _fill(self, arena: Arena, pairs: Pairs, outputs: "list[moderngl.Buffer]") -> Job[Indices]:
         costs, rows, columns = pairs.costs, pairs.heights, pairs.widths
         down, across = -(-rows // self._block_rows), -(-columns // self._block_columns)
+        first_blocks = offsets_of(down * across)
         owners = np.repeat(np.arange(len(pairs)), down * across)
-        numbers = np.arange(len(owners)) - offsets_of(down * across)[owners]
-        strips, stretches = np.divmod(numbers, across[owners])
-        order = np.argsort(strips + stretches, kind="stable")
-        owners, strips, stretches = owners[order], strips[order], stretches[order]
+        strips, stretches = np.divmod(np.arange(len(owners)) - first_blocks[owners], across[owners])
         top, left = strips * self._block_rows, stretches * self._block_columns
         widths = np.minimum(columns[owners] - left, self._block_columns)
         right_entries = self._lanes * (_LANE_ROWS + 1)
         directions_at = offsets_of(self.direction_words(pairs))[owners]
-        blocks = [
+        fields = [
             pairs.tops[owners] + top,
             rows[owners] - top,
-            pairs.lefts[owners] + left,
+            _CODES + pairs.lefts[owners] + left,
             widths,
             offsets_of(columns)[owners] + left,
             (offsets_of(down)[owners] + strips) * right_entries,
             directions_at + top // _LANE_ROWS * columns[owners] + left,
             columns[owners],
+            np.arange(len(owners)),
         ]
+        order = longest_first(strips + stretches)[::-1]
+        letters = arena.buffer(_CODES + len(pairs.letters) + 3)
+        letters.write(costs.codes.tobytes())
+        letters.write(np.ascontiguousarray(pairs.letters).data, _CODES)
         bests = arena.zeros(16 * len(owners))
+        bottom_bytes, right_bytes = 8 * int(columns.sum()), 8 * int(down.sum()) * right_entries
         bind_storage(
-            arena.upload(costs.codes.take(pairs.letters)),
+            letters,
             arena.upload(pairs.rows.astype(np.uint32)),
             arena.upload(costs.table),
-            arena.upload(np.stack(blocks, axis=1).astype(np.uint32)),
-            arena.zeros(8 * int(columns.sum())),
-            arena.zeros(8 * int(down.sum()) * right_entries),
+            arena.upload(
+                np.stack(fields, axis=1, dtype=np.uint32, casting="unsafe").take(order, 0)
+            ),
+            self._memory.bottoms.buffer(bottom_bytes, zeroed=bottom_bytes),
+            self._memory.rights.buffer(right_bytes, zeroed=right_bytes),
             bests,
             *outputs,
         )
         self._program.set(
             gapFirst=costs.gap_first, gapExtend=costs.gap_extend, paddingRow=costs.padding_row
         )
-        steps = offsets_of(widths + self._lanes - 1)
+        steps = offsets_of(widths[order] + self._lanes - 1)
         cells = steps * self._block_rows
         kind = "directions" if outputs else "ends"
         for start, stop in pairwise(offsets_of(np.bincount(strips + stretches)).tolist()):
@@ -100,14 +123,16 @@ class PairKernel:
         yield WAIT
         results = read(self._device, bests, np.int32, 4 * len(owners)).reshape(-1, 4)
         self._device.require_finished(int(results[:, 3].sum(dtype=np.int64)), int(steps[-1]))
-        found = np.stack([results[:, 0], results[:, 1] + left, results[:, 2] + top], axis=1)
-        return first_best(found, owners)
+        scores, best_columns, best_rows, _ = results.T.astype(np.int64)
+        return first_best(scores, best_columns + left, best_rows + top, first_blocks)
 
 
-def first_best(cells: Indices, owners: Indices) -> Indices:
-    """Each owner's best of some (score, column, row) cells."""
-    order = np.lexsort((cells[:, 2], cells[:, 1], -cells[:, 0], owners))
-    return cells[order[offsets_of(np.bincount(owners))[:-1]]]
+def first_best(scores: Indices, columns: Indices, rows: Indices, offsets: Indices) -> Indices:
+    """The best (score, column, row) of each run of cells."""
+    best = np.maximum.reduceat(scores, offsets[:-1])
+    places = np.where(scores == best.repeat(np.diff(offsets)), columns << 32 | rows, 2**63 - 1)
+    first = np.minimum.reduceat(places, offsets[:-1])
+    return np.stack([best, first >> 32, first & 0xFFFFFFFF], axis=1)
 
 
 def _run_from(program: ComputeProgram, first: int, start: int, stop: int) -> None:

@@ -57,6 +57,7 @@ class Bound(NamedTuple):
     gain: float  # how many times as fast as the exact scan it is
     rescoring_cost: float  # of a cell, in cells of the bound, until that has been measured
     least_cells: float  # a smaller scan would not win back the time to set it up
+    pair_padding: int = 0  # a pair costs as much to rescore as if each side were this much longer
 
 
 class Kernel(Protocol):

@@ -9,13 +9,13 @@ import numpy as np
 from glsw.errors import DeviceMemoryError, ShaderError
 from glsw.host.scheduling.batches import groups_within
 from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts
-from glsw.host.scoring.profiles import LETTERS, Profiles
+from glsw.host.scoring.profiles import Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import SequenceSet
 from glsw.kernels.engine import Engine
 from glsw.kernels.grid import Grid
 from glsw.kernels.protocol import Resident
-from glsw.kernels.sides import Swapped, most_rows, padded_cells, swapped_cells
+from glsw.kernels.sides import Swapped, most_words, padded_cells, scan_words, swapped_cells
 
 _log = logging.getLogger("glsw")
 
@@ -78,7 +78,7 @@ class Scanner:
             resident.release()
         self._kept.clear()
         self._parts = []
-        self.engine.kernel.trim()
+        self.engine.trim()
 
     def _allow_for(self, profiles: Profiles) -> None:
         """Start afresh for another kernel, or if an alignment could span a window's overlap."""
@@ -123,9 +123,8 @@ class Scanner:
 
     def _groups(self, pieces: Pieces, profiles: Profiles) -> Iterator[slice]:
         """As many profiles at a time as there is room for, with their table of scores."""
-        slots = len(pieces) + self.engine.kernel.width
-        sizes = np.maximum(slots // LETTERS + 1, profiles.lengths)  # a row has LETTERS scores
-        return groups_within(sizes, most_rows(self.engine.workspace))
+        sizes = scan_words(self.engine.kernel, profiles.lengths, len(pieces))
+        return groups_within(sizes, most_words(self.engine.workspace))
 
     def _arranged(self, grid: Grid) -> Scores:
         """Side by side go the subjects, or the queries, or a few pairs' tiles: what fills best."""

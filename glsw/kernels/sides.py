@@ -7,16 +7,22 @@ import numpy as np
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import Job
 from glsw.host.scoring.profiles import LETTERS, Profiles
-from glsw.host.sequences import Indices, offsets_of, spans
+from glsw.host.sequences import Indices, gathered, offsets_of, translated
 from glsw.kernels.protocol import HostTable, Kernel, Table
 
+_LANE_ROWS = 32  # the most padding that a profile gets
 _PACKING_CELLS = 2000  # what it costs to put a letter on the device
 _HANDICAP = 1.15  # its whole table comes back to the host
 
 
-def most_rows(workspace: int) -> int:
-    """That one scan should have. OpenGL promises no buffer above 128 MB."""
-    return min(workspace // 4, 1 << 27) // (4 * LETTERS)
+def most_words(workspace: int) -> int:
+    """That one scan's table and rows should have. OpenGL promises no buffer above 128 MB."""
+    return min(workspace // 4, 1 << 27) // 4
+
+
+def scan_words(kernel: Kernel, lengths: Indices, piece_count: int) -> Indices:
+    """The larger of what each profile's rows and its scores take."""
+    return np.maximum(lengths + _LANE_ROWS, piece_count + kernel.width)
 
 
 def padded_cells(kernel: Kernel, packed: Indices, rows: int) -> float:
@@ -28,7 +34,10 @@ def swapped_cells(kernel: Kernel, pieces: Pieces, profiles: Profiles, workspace:
     """What a scan costs the other way round."""
     has_letters = len(profiles.costs.table) == LETTERS  # a position-specific row stands for none
     rows = int(pieces.lengths.sum())
-    fits = len(profiles.rows) <= kernel.part_letters(workspace) and rows <= most_rows(workspace)
+    words = scan_words(kernel, pieces.lengths, len(profiles))
+    fits = len(profiles.rows) <= kernel.part_letters(workspace) and words.sum() <= most_words(
+        workspace
+    )
     if not (has_letters and fits):
         return np.inf
     return padded_cells(kernel, profiles.lengths, rows + _PACKING_CELLS) * _HANDICAP
@@ -46,10 +55,12 @@ class Swapped:
         spelling = np.zeros(256, np.uint8)
         spelling[costs.codes[::-1]] = np.arange(256)[::-1]
         numbers = np.arange(len(profiles))
-        queries = Pieces(spelling[profiles.rows], profiles.offsets[:-1], profiles.lengths, numbers)
+        queries = Pieces(
+            translated(profiles.rows, spelling), profiles.offsets[:-1], profiles.lengths, numbers
+        )
         subjects = Profiles(
             replace(costs, table=np.ascontiguousarray(costs.table.T)),
-            costs.codes[pieces.letters[spans(pieces.starts, pieces.lengths)]],
+            translated(gathered(pieces.letters, pieces.starts, pieces.lengths), costs.codes),
             offsets_of(pieces.lengths),
         )
         resident = yield from self.kernel.load(queries)

@@ -1,7 +1,7 @@
 """The compute-shader kernel: the fastest on any GPU with OpenGL 4.3."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class WavefrontKernel:
         self.costs = costs
         self.variant = variant
         self.ceiling = variant.ceiling
-        self.bound: Bound | None = Bound(variant.ceiling, 1.45, 8 if variant.half else 4, 2e10)
+        self.bound: Bound | None = Bound(variant.ceiling, 1.45, 8 if variant.half else 4, 2e10, 256)
         self.width = 2 * variant.tracks
         self.collector = Collector(arena)
         self.edges, self.scores = Scratch(arena), Scratch(arena)
@@ -181,6 +181,7 @@ class _ResidentTracks:
             program.set(
                 wordsPerTrack=self._tracks.words_per_track,
                 scoresPerQuery=self._slot_count,
+                firstRow=costs.table.size,
                 firstNote=2 * streams,
                 carriesPerStream=segments.carry_count,
                 gapFirst=variant.cost_word(costs.gap_first),
@@ -189,9 +190,14 @@ class _ResidentTracks:
             )
             steps = segments.word_counts + shape.lanes - 1
             cells = steps * (4 * variant.tracks * shape.lanes * shape.rows)
+
+            @lru_cache(maxsize=1)
+            def totals_of(start: int, stop: int, running: int) -> Indices:
+                return offsets_of(np.repeat(cells[start:stop], running))
+
             for number, (start, stop, running) in enumerate(segments.passes(strips.strip_counts)):
                 run = partial(_run_pass, program, number, running, start * running)
-                totals = offsets_of(np.repeat(cells[start:stop], running))
+                totals = totals_of(start, stop, running)
                 yield Step(BOUND if bounded else SCAN, run, len(totals) - 1, totals)
             yield WAIT
             kernel.device.require_finished(

@@ -75,14 +75,10 @@ class Variant:
             return cost
         return int(_halves(np.array([cost, cost])).view(np.uint32)[0])
 
-    def profiles(self, costs: Costs, rows: Rows) -> NDArray[np.generic]:
-        """[strip, letter, vector, lane, row]: neighbouring lanes read different memory banks."""
-        table = _halves(costs.table) if self.half else costs.table
-        strips, lanes, count = rows.shape
-        per_vector = 16 // table.itemsize
-        rows = np.pad(rows, [(0, 0), (0, 0), (0, -count % per_vector)])
-        by_vector = rows.reshape(strips, lanes, -1, per_vector).swapaxes(1, 2)
-        return np.ascontiguousarray(table.T[:, by_vector].swapaxes(0, 1))
+    def profiles(self, costs: Costs, rows: Rows) -> NDArray[np.uint32]:
+        """The table, a word for each score; and then the rows' numbers."""
+        table = _halves(costs.table).view(np.uint16) if self.half else costs.table
+        return np.concatenate([table.ravel(), rows.ravel()], dtype=np.uint32, casting="unsafe")
 
 
 def _halves(scores: NDArray[np.integer]) -> NDArray[np.float16]:

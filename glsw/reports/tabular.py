@@ -1,6 +1,7 @@
 """BLAST's formats 6 and 7, which are made a column at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +33,12 @@ class TabularWriter(Writer):
         self.columns = columns
 
     def batch(self, table: HitTable) -> str:
-        return "".join(self._lines(table))
+        return "\n".join([*self._lines(table), ""])
 
     def _lines(self, table: HitTable) -> list[str]:
         columns = (column.values(table) for column in self.columns)
         cells = (map(str, c.tolist()) if isinstance(c, np.ndarray) else c for c in columns)
-        return [f"{line}\n" for line in map("\t".join, zip(*cells, strict=True))]
+        return list(map("\t".join, zip(*cells, strict=True)))
 
 
 class CommentedTabularWriter(TabularWriter):
@@ -53,8 +54,8 @@ class CommentedTabularWriter(TabularWriter):
             if lines:
                 comments.append(f"Fields: {', '.join(column.label for column in self.columns)}")
             comments.append(f"{len(lines)} hits found")
-            text += [*(f"# {comment}\n" for comment in comments), *lines]
-        return "".join(text)
+            text += [*(f"# {comment}" for comment in comments), *lines]
+        return "\n".join([*text, ""])
 
     def closing(self, query_count: int, is_complete: bool) -> str:
         return f"# BLAST processed {query_count} queries\n" if is_complete else ""
@@ -91,7 +92,9 @@ def _coverages(table: HitTable) -> Iterable[str]:
 
 
 def _percent_identical(table: HitTable) -> Iterable[str]:
-    return map("{:.3f}".format, (table.layouts.identities / table.layouts.lengths * 100).tolist())
+    return map(
+        cache("{:.3f}".format), (table.layouts.identities / table.layouts.lengths * 100).tolist()
+    )
 
 
 def _percent_positive(table: HitTable) -> Iterable[str]:
@@ -130,8 +133,8 @@ COLUMNS = {
     "stitle": Column("subject title", _subject_titles),
     "salltitles": Column("subject titles", _subject_titles),
     "score": Column("score", lambda t: t.scores),
-    "bitscore": Column("bit score", lambda t: map(bits_text, t.bit_scores)),
-    "evalue": Column("evalue", lambda t: map(evalue_text, t.evalues)),
+    "bitscore": Column("bit score", lambda t: map(cache(bits_text), t.bit_scores)),
+    "evalue": Column("evalue", lambda t: map(cache(evalue_text), t.evalues)),
     "sstrand": Column("subject strand", _strands),
     "qframe": Column("query frame", lambda t: ["1"] * len(t)),
     "sframe": Column("sbjct frame", lambda t: t.views.steps),

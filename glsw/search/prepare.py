@@ -9,12 +9,12 @@ import numpy as np
 from glsw.host.alphabets import complement
 from glsw.host.scoring.masking import low_complexity, suspects
 from glsw.host.scoring.profiles import Profiles
-from glsw.host.sequences import Views, gathered, offsets_of
+from glsw.host.sequences import Views, gathered, offsets_of, translated
 from glsw.search.request import Search
 
 _log = logging.getLogger("glsw")
 
-_MOST_ROWS = 1 << 20
+_MOST_ROWS = 1 << 22
 _MOST_HITS = 1 << 16
 _MOST_SCORES = 1 << 24
 _MOST_WARNINGS = 3
@@ -63,11 +63,11 @@ def prepare(search: Search, numbers: range) -> Batch:
     records = np.repeat(np.arange(end - first), search.views_per_query)
     lengths, starts = np.diff(offsets)[records], offsets[records]
     is_minus = np.tile([strand == "-" for strand in database.strands], end - first)
-    rows = database.costs.codes.take(letters)
     if is_minus.any():
-        both = np.append(rows, database.costs.codes.take(complement(letters[::-1])))
-        rows = gathered(both, np.where(is_minus, len(both) - starts - lengths, starts), lengths)
-    profiles = Profiles(database.costs, rows, offsets_of(lengths))
+        both = np.append(letters, complement(letters)[::-1])
+        letters = gathered(both, np.where(is_minus, len(both) - starts - lengths, starts), lengths)
+    costs = database.costs
+    profiles = Profiles(costs, translated(letters, costs.codes), offsets_of(lengths))
     return Batch(first, end, Views.strands(first + records, lengths, is_minus), profiles)
 
 

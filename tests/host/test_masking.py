@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from glsw.host.alphabets import DNA, PROTEIN, reverse_complement
-from glsw.host.scoring.masking import looks_low_complexity, low_complexity
+from glsw.host.scoring import masking
+from glsw.host.sequences import offsets_of
 
 # In lower case where segmasker and dustmasker of BLAST+ 2.12 mask them.
 SEG_MASKED = [
@@ -19,6 +20,14 @@ DUST_MASKED = [
 ]
 AMINO_ACIDS = PROTEIN.letters[:20]
 UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
+
+
+def low_complexity(letters, alphabet):
+    return masking.low_complexity(letters, np.array([0, len(letters)]), alphabet)
+
+
+def looks_low_complexity(letters, alphabet):
+    return len(masking.suspects(letters, np.array([0, len(letters)]), alphabet)) == 1
 
 
 def ascii_of(text):
@@ -88,3 +97,21 @@ def test_both_strands_are_masked_alike_and_rna_like_dna():
 )
 def test_which_queries_look_low_in_complexity(text, alphabet, expected):
     assert looks_low_complexity(ascii_of(text), alphabet) is expected
+
+
+@pytest.mark.parametrize(("letters", "alphabet"), [("AEKSTLGPX", PROTEIN), ("ACGTN", DNA)])
+def test_a_batch_is_judged_as_each_of_its_queries_alone(letters, alphabet, monkeypatch):
+    rng = np.random.default_rng(5)
+
+    def part():
+        unit = rng.choice(list(letters), rng.choice([1, 1, 2, 3, 5, 40]))
+        return "".join(np.resize(unit, rng.integers(1, 40)))
+
+    each = [ascii_of("".join(part() for _ in range(rng.integers(1, 6)))) for _ in range(300)]
+    batch = np.concatenate(each), offsets_of(map(len, each)), alphabet
+    masks = [low_complexity(query, alphabet) for query in each]
+    assert np.array_equal(masking.low_complexity(*batch), np.concatenate(masks))
+    found = masking.suspects(*batch).tolist()
+    monkeypatch.setattr(masking, "_LEAST_EXCESS", 0)
+    assert found == [n for n, query in enumerate(each) if looks_low_complexity(query, alphabet)]
+    assert 30 < len(found) < 270

@@ -1,5 +1,5 @@
-import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -120,26 +120,29 @@ def test_evalues_are_finite_and_fall_as_scores_rise():
 
 @pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("query_length", [1, 12, 350, 35_000])
-def test_lowest_score_is_safe_and_tight(query_length, space):
+def test_passing_scores_are_safe_and_tight(query_length, space):
     lengths = np.arange(space.shortest, space.longest + 1)
     for scoring in EVERY_SCHEME[::9]:
         statistics = known_statistics(scoring)
+        evalues = partial(statistics.evalues, query_lengths=query_length, subject_lengths=lengths)
         for evalue in (1e-30, 1e-3, 10, 1e6):
-            floor = statistics.lowest_score(evalue, query_length, space)
-            below, above = (
-                statistics.evalues(np.full(len(lengths), score), query_length, lengths, space).min()
-                for score in (floor - 1, floor + 2)
+            passing = statistics.passing_scores(
+                evalue, (query_length + 1) // 2, 2 * query_length, space
             )
-            assert floor == 1 or below > evalue, scoring
-            assert above <= evalue, scoring
+            band = passing.query_lengths.searchsorted(query_length, side="right") - 1
+            floors = passing.floors[
+                band, passing.subject_lengths[1:].searchsorted(lengths, "right")
+            ]
+            assert ((floors == 1) | (evalues(floors - 1, space=space) > evalue)).all(), scoring
+            assert evalues(floors + 3, space=space).min() <= evalue, scoring
+            assert evalues(0 * floors + passing.sure[band], space=space).max() <= evalue, scoring
 
 
 @pytest.mark.parametrize("scoring", [Scoring(), Scoring.dna()], ids=str)
 def test_extreme_arguments(scoring):
     statistics, space = known_statistics(scoring), SPACES[0]
-    assert statistics.lowest_score(math.inf, 350, space) == 1
-    assert statistics.lowest_score(1e300, 350, space) == 1
-    floor = statistics.lowest_score(0, 5000, space)
+    assert statistics.passing_scores(1e300, 350, 350, space).floors.max() == 1
+    floor = statistics.passing_scores(0, 5000, 5000, space).floors.min()
     lengths = np.arange(space.shortest, space.longest + 1)
     assert 0 < statistics.evalues(floor - 1, 5000, lengths, space).min() < 1e-290
     assert statistics.evalues([], 350, [], space).shape == (0,)

@@ -51,7 +51,7 @@ def test_a_fit_of_a_known_scheme_is_near_blast(scoring):
     fitted, known = fit(scoring), known_statistics(scoring)
     assert fitted.fitted
     assert fitted.lambda_ == pytest.approx(known.lambda_, rel=0.05)
-    scores = [known.lowest_score(evalue, 350, SPACE) for evalue in (10, 1e-3)]
+    scores = [known.passing_scores(evalue, 350, 350, SPACE).floors.min() for evalue in (10, 1e-3)]
     ratios = fitted.evalues(scores, 350, 350, SPACE) / known.evalues(scores, 350, 350, SPACE)
     assert ((ratios > 0.5) & (ratios < 2)).all()
 
@@ -76,7 +76,9 @@ def test_a_fit_has_a_safe_lowest_score(scoring):
     statistics = pickle.loads(pickle.dumps(fit(scoring)))
     lengths = np.arange(SPACE.shortest, SPACE.longest + 1)
     for query_length in (5, 350):
-        floor = statistics.lowest_score(10, query_length, SPACE)
+        passing = statistics.passing_scores(10, query_length, query_length, SPACE)
+        floor, higher = passing.floors.min(), passing.sure + np.arange(50)[:, None]
+        assert statistics.evalues(higher, query_length, lengths, SPACE).max() <= 10
         scores = np.arange(floor + 3)[:, None]
         smallest = statistics.evalues(scores, query_length, lengths, SPACE).min(axis=1)
         assert (smallest[1:floor] > 10).all()

@@ -5,7 +5,7 @@ from glsw.host.scoring import Scoring
 from glsw.host.scoring.scores import Scores
 from glsw.host.sequences import SequenceSet
 from glsw.options import HitLimits, QueryOptions, SearchOptions
-from glsw.search.prepare import batches
+from glsw.search.prepare import prepare
 from glsw.search.request import Database, Search
 from glsw.search.select import select, thresholds
 
@@ -19,9 +19,12 @@ def test_hits_are_filtered_then_cut_and_ties_go_by_database_order(seed):
     evalue = float(rng.choice([0.1, 10, 100, np.inf]))
     limits = HitLimits(int(rng.integers(6)), bool(seed % 2), evalue, 20)
     search = Search(queries, database, SearchOptions(QueryOptions(mask="lowercase"), limits))
-    (batch,) = batches(search, lambda: np.inf)
+    batch = prepare(search, range(len(queries)))
     table = rng.integers(1, rng.integers(25, 60), (len(batch.profiles), len(lengths)))
-    chosen = select(search, batch, Scores.among(table, thresholds(search, batch)))
+    asked = thresholds(search, batch)
+    found = Scores.among(table, asked)
+    found = found.take(found.values >= asked.floors_of(found.profiles, lengths[found.subjects]))
+    chosen = select(search, batch, found)
 
     expected = []
     for query, views in enumerate(table.reshape(len(sizes), -1, len(lengths))):
@@ -33,4 +36,4 @@ def test_hits_are_filtered_then_cut_and_ties_go_by_database_order(seed):
             tied = [s for s in best if scores[s] >= scores[best[limits.top - 1]]]
             best = tied if limits.ties else best[: limits.top]
         expected += [(query * len(views) + views[:, s].argmax(), s, scores[s]) for s in best]
-    assert list(zip(*chosen, strict=True)) == expected
+    assert list(zip(*chosen[:3], strict=True)) == expected

@@ -34,10 +34,12 @@ FAULTS = [
     ("clear.comp", "clear.comp", "wavefront", "void main", "vod main"),
     ("compute.glsl", "pack.comp", "wavefront", "& 3u) * 8", "& 1u) * 8"),
     ("pack.comp", "pack.comp", "wavefront", "column >= subject.y", "column + 1u >= subject.y"),
-    ("wavefront.comp", "wavefront.comp", "wavefront", "f = max(f", "f = min(f"),
+    ("wavefront.comp", "wavefront.comp", "wavefront", "% 32)", "% 32 + 1)"),
+    ("wavefront_column.glsl", "wavefront.comp", "wavefront", "f = max(f", "f = min(f"),
     ("wavefront.comp", "wavefront.comp", "wavefront", "if (writesEdge)", "if (false)"),
     ("wavefront_pair.glsl", "wavefront.comp", "wavefront", "second[row]), 0)", "second[row]), 1)"),
-    ("collect.comp", "collect.comp", "wavefront", "four[n] < lowest", "four[n] <= lowest"),
+    ("collect.comp", "collect.comp", "wavefront", "four[n] < enough", "four[n] <= enough"),
+    ("collect.comp", "collect.comp", "wavefront", "(bands, vector)", "(bands, 0u)"),
     ("collect.comp", "collect.comp", "wavefront", "atLeastMine >= best", "atLeastMine >= 1u"),
     ("exchange.glsl", "pairs.comp", "wavefront", "max(THREAD, 1u) - 1u", "THREAD"),
     ("pairs.comp", "pairs.comp", "wavefront", "f = max(f", "f = min(f"),
@@ -84,6 +86,22 @@ def test_a_fault_is_caught(file, shader, kernel, old, new, right, monkeypatch, c
     assert old in SHADERS[file].read_text()
     break_shader(monkeypatch, shader, old, new)
     assert found(kernel=kernel) == right
+    assert fallbacks(caplog)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("higher(M[2], M[3])", "M[2]"),
+        ("higher(pairOf(E[block]), f)", "f"),
+        ("higher(pairOf(E[block]), f)", "pairOf(E[block])"),
+        ("less(f, gapBlock)", "less(f, 2u * gapFirst)"),
+        ("less(pairOf(E[block]), gapExtend)", "less(pairOf(E[block]), gapBlock)"),
+    ],
+)
+def test_a_bound_that_is_too_low_is_caught(old, new, right, monkeypatch, caplog):
+    break_shader(monkeypatch, "wavefront.comp", old, new)
+    assert found(kernel="wavefront", scan="bound") == right
     assert fallbacks(caplog)
 
 

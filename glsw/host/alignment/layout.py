@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.alphabets import DNA, Alphabet, complement
+from glsw.host.alphabets import COMPLEMENTS, DNA, Alphabet
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR, Paths
 from glsw.host.scoring import Scoring
-from glsw.host.sequences import Bytes, Indices, Views, gathered
+from glsw.host.sequences import Bytes, Indices, Views, flipped, gathered, offsets_of, translated
 
 GAP = ord("-")
 
@@ -22,7 +22,7 @@ _SPELLINGS = {
 
 def spelled(letters: Bytes, alphabet: Alphabet) -> Bytes:
     """Letters as alignments show them: in upper case, and for DNA with T for U and N for X."""
-    return _SPELLINGS[alphabet.name].take(letters)
+    return translated(letters, _SPELLINGS[alphabet.name])
 
 
 def positive_columns(query: Bytes, subject: Bytes, scoring: Scoring) -> NDArray[np.bool_]:
@@ -70,8 +70,7 @@ class Layouts:
 
     @cached_property
     def gap_opens(self) -> Indices:
-        moves = self.paths.moves  # each path starts with a pair, so no gap runs into the next
-        return self._count((moves != PAIR) & (moves != np.roll(moves, 1)))
+        return self._sum(np.ones(len(self._gap_runs[0]), np.int64))
 
     @cached_property
     def identities(self) -> Indices:
@@ -94,11 +93,9 @@ class Layouts:
 
     @cached_property
     def subject_rows(self) -> Bytes:
-        starts, counts = self.subject_offsets + self.subject_range[0] - 1, self._subject_counts
-        letters = gathered(self.subject_letters, starts, counts, self.views.is_minus)
-        if self.views.is_minus.any():
-            is_minus = np.repeat(self.views.is_minus, counts)
-            letters = np.where(is_minus, complement(letters), letters)
+        starts, counts = self.subject_offsets + self.paths.subject_starts, self._subject_counts
+        letters = gathered(self.subject_letters, starts, counts)
+        letters = flipped(letters, offsets_of(counts), self.views.is_minus, COMPLEMENTS)
         return self._with_gaps(letters, GAP_IN_SUBJECT)
 
     def texts(self, rows: Bytes) -> list[str]:
@@ -107,20 +104,29 @@ class Layouts:
         return [text[start:stop] for start, stop in pairwise(offsets)]
 
     @cached_property
+    def _gap_runs(self) -> tuple[Indices, Indices, Bytes]:
+        """Each gap's first column, length and move. Paths start and end with a pair."""
+        moves = self.paths.moves
+        starts = np.flatnonzero(moves[1:] != moves[:-1]) + 1
+        gaps = np.flatnonzero(moves[starts] != PAIR)
+        return starts[gaps], starts[gaps + 1] - starts[gaps], moves[starts[gaps]]
+
+    @cached_property
     def _query_counts(self) -> Indices:
-        return self.lengths - self._count(self.paths.moves == GAP_IN_QUERY)
+        _, lengths, moves = self._gap_runs
+        return self.lengths - self._sum(lengths * (moves == GAP_IN_QUERY))
 
     @cached_property
     def _subject_counts(self) -> Indices:
-        return self.lengths - self._count(self.paths.moves == GAP_IN_SUBJECT)
+        _, lengths, moves = self._gap_runs
+        return self.lengths - self._sum(lengths * (moves == GAP_IN_SUBJECT))
+
+    def _sum(self, by_gap: Indices) -> Indices:
+        return np.diff(offsets_of(by_gap)[self._gap_runs[0].searchsorted(self.paths.offsets)])
 
     @cached_property
     def _forward_moves(self) -> Bytes:
-        offsets, is_minus = self.paths.offsets, self.views.is_minus
-        if not is_minus.any():
-            return self.paths.moves
-        starts = np.where(is_minus, offsets[1:] - 1, offsets[:-1])
-        return gathered(self.paths.moves, starts, self.lengths, is_minus)
+        return flipped(self.paths.moves, self.paths.offsets, self.views.is_minus)
 
     def _with_gaps(self, letters: Bytes, gap: int) -> Bytes:
         rows = np.full(len(self.paths.moves), GAP, np.uint8)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glsw.host.sequences import Bytes, Indices, SequenceSet, Views, offsets_of, spans
+from glsw.host.sequences import Bytes, Indices, SequenceSet, Views, gathered, offsets_of
 
 LONGEST_WHOLE_SUBJECT = 40_000  # longer than any protein
 _SHORTEST_WINDOW = 2048
@@ -46,7 +46,7 @@ class Pieces:
 
     def take(self, some: Indices) -> "Pieces":
         lengths = self.lengths[some]
-        letters = self.letters[spans(self.starts[some], lengths)]
+        letters = gathered(self.letters, self.starts[some], lengths)
         return Pieces(letters, offsets_of(lengths)[:-1], lengths, self.subjects[some])
 
     @property

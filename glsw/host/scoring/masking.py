@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from glsw.host.alphabets import DNA, PROTEIN, Alphabet
 from glsw.host.scoring.matrices import load_matrix
-from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans
+from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans, translated
 
 Mask = NDArray[np.bool_]
 
 _CHUNK = 1 << 16  # keeps temporary arrays in the cache
+_BYTE_CHUNK = 1 << 19
 _PROTEIN_CODES, _DNA_CODES = PROTEIN.codes(), DNA.codes()
 _AMINO_ACIDS, _BASES = 20, 4  # higher codes are ambiguous
 
@@ -31,8 +32,9 @@ _DUST_THRESHOLD = 2.0
 
 _SHORTEST_SUSPECT = 30
 _SUSPECT_DUST_THRESHOLD = 4.0  # reached by 30 letters of a triplet repeat
-# A stretch above it makes up for its second to fourth triplets, which fall 3, 2 and 1 short.
-_LEAST_EXCESS = 7
+# A stretch above it must make up for its first triplets, which cannot repeat that often. Those of
+# a run of one base fall short by 6, and those of two bases by 16. Less excess masks under 30 bases.
+_LEAST_EXCESS = 16
 # A protein is judged in windows of 128 letters. The limit was chosen on reversed real proteins,
 # whose hits are all false.
 _BIAS_BLOCK = 16
@@ -61,8 +63,8 @@ def suspects(letters: Bytes, offsets: Indices, alphabet: Alphabet) -> Indices:
     if alphabet == PROTEIN:
         biases = _strongest_biases(_PROTEIN_CODES[letters], offsets)
         return np.flatnonzero(is_long & (biases > _LARGEST_BIAS))
-    codes = _DNA_CODES.take(letters)
-    excess = np.add.reduceat(_excess_repeats(codes), offsets[:-1], dtype=np.int64)
+    codes = translated(letters, _DNA_CODES)
+    excess = np.add.reduceat(_excess_repeats(codes), offsets[:-1], dtype=np.uint32)
     likely = np.flatnonzero(is_long & (excess >= _LEAST_EXCESS))
     codes, offsets = gathered(codes, offsets[likely], lengths[likely]), offsets_of(lengths[likely])
     codes, _ = _kept_apart(codes, offsets, _DUST_WINDOW)
@@ -105,9 +107,9 @@ def _strongest_biases(codes: Bytes, offsets: Indices) -> NDArray[np.float64]:
 def _excess_repeats(codes: Bytes) -> Bytes:
     """How far each triplet's repeats in DUST's window exceed the suspects' threshold."""
     excess, least = np.zeros(len(codes), np.uint8), int(_SUSPECT_DUST_THRESHOLD)
-    for start in range(0, len(codes), _CHUNK):
+    for start in range(0, len(codes), _BYTE_CHUNK):
         first = max(start - _DUST_WINDOW, 0)
-        triplets = _triplets(codes[first : start + _CHUNK + 2] % _BASES)
+        triplets = _triplets(codes[first : start + _BYTE_CHUNK + 2] & np.uint8(_BASES - 1))
         repeats = np.zeros(len(triplets), np.uint8)
         for back in range(1, _DUST_WINDOW - 2):
             repeats[back:] += (triplets[back:] == triplets[:-back]).view(np.uint8)

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from glsw.host.scoring import Scoring
-from glsw.host.sequences import Bytes, Indices, offsets_of, spans
+from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans
 
 Rows = NDArray[np.unsignedinteger[Any]]
 
@@ -92,7 +92,7 @@ class Profiles:
 
     def take(self, some: Indices) -> "Profiles":
         lengths = self.lengths[some]
-        rows = self.rows[spans(self.offsets[some], lengths)]
+        rows = gathered(self.rows, self.offsets[some], lengths)
         return Profiles(self.costs, rows, offsets_of(lengths))
 
     def reach(self) -> int:

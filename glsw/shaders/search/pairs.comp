@@ -12,9 +12,10 @@ struct Block {
     uint queryAt, rowCount, subjectAt, columnCount;
     uint bottomAt, rightAt;
     uint directionsAt, directionsPerLane;
+    uint bestAt;
 };
 
-layout(std430, binding = 0) readonly buffer Letters { uint letters[]; };
+layout(std430, binding = 0) readonly buffer Letters { uint letters[]; };  // each byte's code, then ASCII
 layout(std430, binding = 1) readonly buffer Rows { uint rows[]; };  // of the table, by position
 layout(std430, binding = 2) readonly buffer Table { int table[]; };
 layout(std430, binding = 3) readonly buffer Blocks { Block blocks[]; };
@@ -29,6 +30,11 @@ uniform int gapFirst, gapExtend;
 uniform uint paddingRow;
 
 shared ivec2 laneBests[THREADS];
+
+uint codeAt(uint at) {
+    uint letter = BYTE_OF(letters, at);
+    return BYTE_OF(letters, letter);
+}
 
 void main() {
     Block block = blocks[GROUP];
@@ -47,14 +53,14 @@ void main() {
     // A key is a score, and below it three bits that make the upper row win a tie.
     int bestKey = ROWS - 1, bestColumn = 0;
     ivec2 above = ivec2(0), fromBlockAbove = bottom[block.bottomAt];
-    uint lastColumn = block.columnCount - 1u, nextLetter = BYTE_OF(letters, block.subjectAt);
+    uint lastColumn = block.columnCount - 1u, nextLetter = codeAt(block.subjectAt);
 
     uint step = 0u;
     for (; step < lastColumn + THREADS; step++) {
         uint column = step - lane;
         if (column <= lastColumn) {
             uint letter = nextLetter, nextColumn = min(column + 1u, lastColumn);
-            nextLetter = BYTE_OF(letters, block.subjectAt + nextColumn);
+            nextLetter = codeAt(block.subjectAt + nextColumn);
             if (lane == 0u) {
                 above = fromBlockAbove;
                 fromBlockAbove = bottom[block.bottomAt + nextColumn];
@@ -103,5 +109,5 @@ void main() {
         ivec3 cell = ivec3(key / ROWS, laneBests[other].y, other * ROWS + ROWS - 1 - key % ROWS);
         if (cell.x > best.x || (cell.x == best.x && cell.y < best.y)) best = cell;
     }
-    bests[GROUP] = ivec4(best, step);
+    bests[block.bestAt] = ivec4(best, step);
 }

@@ -34,7 +34,8 @@ struct Segment {
 
 layout(std430, binding = 0) readonly buffer Words { uint words[]; };
 layout(std430, binding = 1) readonly buffer Segments { Segment segments[]; };
-layout(std430, binding = 2) readonly buffer Profiles { uvec4 profiles[]; };
+// A table of scores by row and letter. Then which of its rows each row of each strip is.
+layout(std430, binding = 2) readonly buffer Profiles { uint profiles[]; };
 // Each stream's first strip and its count. Then, for each lane of each strip: 2 x its query, plus 1
 // if it continues the lane before it.
 layout(std430, binding = 3) readonly buffer Lanes { uint lanes[]; };
@@ -44,7 +45,7 @@ layout(std430, binding = 6) buffer Scores { uint scores[]; };
 layout(std430, binding = 7) buffer Progress { uint stepsRun; };
 
 uniform uint passNumber, wordsPerTrack, scoresPerQuery;
-uniform uint streamCount, firstNote, carriesPerStream;
+uniform uint streamCount, firstRow, firstNote, carriesPerStream;
 uniform uint gapFirst, gapExtend, gapBlock;
 uniform uint zero;  // NVIDIA's compiler takes two instructions to set a register to a constant 0
 
@@ -54,6 +55,20 @@ Stored H[ROWS], E[ROWS / BLOCK];  // whole words, or the compiler tracks each ha
 Pair corner, best;
 
 #include "wavefront_column.glsl"
+
+// Neighbouring lanes' vectors are neighbours, so that they lie in different memory banks.
+void loadProfile(uint strip) {
+    for (uint i = THREAD; i < PROFILE_SIZE; i += THREADS) {
+        uint letter = i % LETTERS, lane = i / LETTERS % LANES, vector = i / (LETTERS * LANES);
+        uvec4 scores = uvec4(0u);
+        for (int n = 0; n < ROWS_PER_VECTOR; n++) {
+            uint row = (strip * LANES + lane) * ROWS + min(vector * ROWS_PER_VECTOR + n, ROWS - 1);
+            uint score = profiles[profiles[firstRow + row] * LETTERS + letter];
+            scores[n * 4 / ROWS_PER_VECTOR] |= score << (n * 128 / ROWS_PER_VECTOR % 32);
+        }
+        PROFILE(letter, vector) = scores;
+    }
+}
 
 void startSubjects() {
     for (int row = 0; row < ROWS; row++) H[row] = E[row / BLOCK] = Stored(zero);
@@ -84,9 +99,7 @@ void main() {
     // OpenGL forbids a return before a barrier, so a stream that has ended takes no steps instead.
     bool hasEnded = passNumber - segment.link >= lanes[2u * stream + 1u];
     uint strip = lanes[2u * stream] + (hasEnded ? 0u : passNumber - segment.link);
-    for (uint i = THREAD; i < PROFILE_SIZE; i += THREADS) {
-        profile[i] = profiles[strip * PROFILE_SIZE + i];
-    }
+    loadProfile(strip);
     memoryBarrierShared();
     barrier();
 
