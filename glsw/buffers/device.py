@@ -30,6 +30,7 @@ _CLEARED_PER_GROUP = 1 << 14
 
 _FENCE_POLL_NANOSECONDS = 100_000_000
 # Far past every driver's watchdog, and past software OpenGL compiling a large shader.
+_STAGING_BYTES = 1 << 22
 _HUNG_SECONDS = 120
 
 LOST_ADVICE = "Run again with a smaller --frame-budget, another --kernel, or --device cpu."
@@ -99,6 +100,11 @@ class Device:
         self._clearer["wordCount"] = size // 4
         self._clearer.run(min(size // _CLEARED_PER_GROUP + 1, MAX_GROUPS_PER_DISPATCH))
         self.context.memory_barrier()
+
+    @cached_property
+    def staging(self) -> "moderngl.Buffer":
+        """Large buffers are read back by way of this one."""
+        return self.context.buffer(reserve=_STAGING_BYTES)
 
     @cached_property
     def _clearer(self) -> "moderngl.ComputeShader":

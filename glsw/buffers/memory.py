@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 _NEAREST = 0x2600
+_LARGEST_READ_DIRECTLY = 1 << 20
 _SMALLEST_BUFFER = 16  # OpenGL cannot bind an empty one
 
 
@@ -125,13 +126,23 @@ def read(
 ) -> NDArray[Scalar]:
     """`count` values, from byte `offset` on."""
     values = np.zeros(count, dtype)
-    # moderngl would map the buffer, which makes drivers move it out of video memory.
-    gl = opengl("1_5")
-    device.call(gl.glBindBuffer, gl.GL_ARRAY_BUFFER, buffer.glo)
-    pointer = ctypes.c_void_p(values.ctypes.data)
-    device.call(gl.glGetBufferSubData, gl.GL_ARRAY_BUFFER, offset, values.nbytes, pointer)
-    device.check()
+    if buffer.size <= _LARGEST_READ_DIRECTLY:
+        _read_into(device, buffer, values.view(np.uint8), offset)
+        return values
+    # Drivers move a buffer that is read out of video memory, all of it. So a small one is read.
+    for start in range(0, values.nbytes, device.staging.size):
+        part = values.view(np.uint8)[start : start + device.staging.size]
+        device.context.copy_buffer(device.staging, buffer, len(part), offset + start)
+        _read_into(device, device.staging, part, 0)
     return values
+
+
+def _read_into(device: Device, buffer: "moderngl.Buffer", out: NDArray[Any], offset: int) -> None:
+    gl = opengl("1_5")  # moderngl would map the buffer, and hold the GIL
+    device.call(gl.glBindBuffer, gl.GL_ARRAY_BUFFER, buffer.glo)
+    pointer = ctypes.c_void_p(out.ctypes.data)
+    device.call(gl.glGetBufferSubData, gl.GL_ARRAY_BUFFER, offset, out.nbytes, pointer)
+    device.check()
 
 
 def bind_storage(*buffers: "moderngl.Buffer") -> None:

@@ -9,6 +9,7 @@ Of co-optimal alignments, every engine reports the same one:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,19 @@ class Path:
     query_start: int  # counted from 0
     subject_start: int
     moves: Bytes  # one for each column of the alignment
+
+
+class ScatteredPaths(NamedTuple):
+    """Paths whose moves lie anywhere in one array."""
+
+    query_starts: Indices
+    subject_starts: Indices
+    moves: Bytes
+    sources: Indices
+    lengths: Indices
+
+
+Parts = Sequence[tuple[Indices, "Paths | ScatteredPaths"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +59,13 @@ class Paths:
         )
 
     @classmethod
-    def placed(cls, count: int, parts: Sequence[tuple[Indices, "Paths"]]) -> "Paths":
+    def placed(cls, count: int, parts: Parts) -> "Paths":
         """`count` paths, from parts that each come with their places."""
         query_starts, subject_starts, sources, lengths = np.zeros((4, count), np.int64)
         moves, done = [np.zeros(0, np.uint8)], 0
         for places, part in parts:
             query_starts[places], subject_starts[places] = part.query_starts, part.subject_starts
-            sources[places], lengths[places] = done + part.offsets[:-1], np.diff(part.offsets)
+            sources[places], lengths[places] = done + part.sources, part.lengths
             moves.append(part.moves)
             done += len(part.moves)
         offsets, joined = offsets_of(lengths), np.concatenate(moves)
@@ -67,5 +81,13 @@ class Paths:
         return Path(int(self.query_starts[number]), int(self.subject_starts[number]), moves.copy())
 
     @property
+    def sources(self) -> Indices:
+        return self.offsets[:-1]
+
+    @property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+    @property
     def untraced(self) -> Indices:
-        return np.flatnonzero(np.diff(self.offsets) == 0)
+        return np.flatnonzero(self.lengths == 0)

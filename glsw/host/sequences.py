@@ -37,6 +37,12 @@ def spans(starts: Indices, counts: Indices, backwards: Flags | None = None) -> I
     return np.abs(spans(np.where(backwards, -starts, starts), counts))
 
 
+def distinct(values: Indices) -> Indices:
+    """`np.unique`, whose first call takes 50 ms to import numpy.ma."""
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+
+
 def gathered(values: NDArray[Item], starts: Indices, counts: Indices) -> NDArray[Item]:
     """`values[spans(starts, counts)]`, but by whole chunks, which is many times faster."""
     if len(values) < _CHUNK:

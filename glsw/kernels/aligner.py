@@ -1,5 +1,6 @@
 """Alignments on the device: note each cell's direction, and walk back from the best cell."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,14 +9,14 @@ import numpy as np
 from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram
 from glsw.host.alignment.gotoh import best_alignment
-from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
+from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Parts, Path, Paths, ScatteredPaths
 from glsw.host.scheduling.batches import groups_within, longest_first
 from glsw.host.scheduling.parts import windows
 from glsw.host.scheduling.scheduler import WAIT, Job, Step, unmetered
 from glsw.host.scoring.profiles import Costs, Pairs
-from glsw.host.sequences import Flags, Indices, gathered, offsets_of
-from glsw.kernels.known_answers import known_pairs
-from glsw.kernels.pairs import PairKernel, PairMemory, first_best
+from glsw.host.sequences import Flags, Indices, offsets_of
+from glsw.kernels.known_answers import WORKSPACE, known_pairs
+from glsw.kernels.pairs import LoadedPairs, PairKernel, PairMemory, first_best, pitches_of
 from glsw.kernels.selftest import self_test
 
 _LARGE = 1 << 22  # bytes; such a pair is worth a quicker pass first, to find its end
@@ -38,38 +39,42 @@ class Aligner:
         self_test(
             "pairs.comp",
             self._device.name,
-            lambda: unmetered(self._ends.fill(known)),
+            lambda: unmetered(self._last_cells(known, WORKSPACE)),
             [(score, *_last_cell(path)) for score, path in answers],
         )
 
     def scores(self, pairs: Pairs, workspace: int) -> Job[Indices]:
         return (yield from self._last_cells(pairs, workspace))[:, 0]
 
-    def paths(self, pairs: Pairs, workspace: int) -> Job[Paths]:
+    def paths(self, pairs: Pairs, workspace: int) -> Job[Parts]:
         """A pair whose directions would not fit is left to the CPU, which needs less memory."""
         tracer, room = self._tracer, self.memory.room(workspace)
-        regions = yield from self._narrowed(
-            pairs, tracer.filler.sizes(pairs) > min(room, _LARGE), workspace
-        )
-        sizes = tracer.filler.sizes(regions)
+        is_large = tracer.filler.sizes(pairs) > min(room, _LARGE)
+        regions = yield from self._narrowed(pairs, is_large, workspace)
+        sizes, parts = tracer.filler.sizes(regions), []
         fitting = np.flatnonzero(sizes <= room)
-        if sizes[fitting].sum() > room:  # a group takes as long as its largest pair
-            fitting = fitting[longest_first((regions.heights + regions.widths)[fitting])]
-        parts = []
-        for group in groups_within(sizes[fitting], room):
-            members = fitting[group]
-            paths = yield from tracer.paths(regions[members])
-            paths.query_starts[:] += (regions.tops - pairs.tops)[members]
-            paths.subject_starts[:] += (regions.lefts - pairs.lefts)[members]
-            parts.append((members, paths))
-        return Paths.placed(len(pairs), parts)
+        for some in _loadable(regions[fitting], room):
+            # A group takes as long as its largest pair, so like goes with like.
+            members = fitting[some][
+                longest_first((regions.heights + regions.widths)[fitting[some]])
+            ]
+            with Arena(self._device) as arena:
+                loaded = LoadedPairs.of(arena, regions[members])
+                for group in groups_within(sizes[members], room):
+                    places, paths = members[group], (yield from tracer.paths(loaded.take(group)))
+                    paths.query_starts[:] += regions.tops[places] - pairs.tops[places]
+                    paths.subject_starts[:] += regions.lefts[places] - pairs.lefts[places]
+                    parts.append((places, paths))
+        return parts
 
     @cached_property
     def _tracer(self) -> "_Tracer":
         known = self._known
 
         def run() -> Indices:
-            return _flattened(unmetered(tracer.paths(known)))
+            with Arena(self._device) as arena:
+                paths = unmetered(tracer.paths(LoadedPairs.of(arena, known)))
+            return _flattened(Paths.placed(len(known), [(np.arange(len(known)), paths)]))
 
         with self._device.setting_up():
             tracer = _Tracer(self._arena, self.memory)
@@ -99,10 +104,13 @@ class Aligner:
         _, reach = _extents(pairs.costs, pairs.heights, pairs.widths, np.ones_like(pairs.widths))
         (owners, lefts, _), widths = windows(pairs.widths, reach)
         pieces = replace(pairs[owners], lefts=pairs.lefts[owners] + lefts, widths=widths)
-        cells = np.zeros((len(pieces), 3), np.int64)
-        for group in groups_within(self._ends.sizes(pieces), self.memory.room(workspace)):
-            cells[group] = yield from self._ends.fill(pieces[group])
-        scores, columns, rows = cells.T
+        cells, room = [], self.memory.room(workspace)
+        for some in _loadable(pieces, room):
+            with Arena(self._device) as arena:
+                loaded = LoadedPairs.of(arena, pieces[some])
+                for group in groups_within(self._ends.sizes(loaded.pairs), room):
+                    cells += [(yield from self._ends.fill(loaded.take(group)))]
+        scores, columns, rows = np.concatenate(cells).T
         return first_best(scores, columns + lefts, rows, offsets_of(np.bincount(owners)))
 
 
@@ -113,19 +121,17 @@ class _Tracer:
         defines = {"THREADS": _WALK_THREADS, "STEPS": _WALK_STEPS}
         self._walker = ComputeProgram(arena, "walk.comp", defines)
 
-    def paths(self, regions: Pairs) -> Job[Paths]:
-        device, walker = self._device, self._walker
+    def paths(self, loaded: LoadedPairs) -> Job[ScatteredPaths]:
+        device, walker, regions = self._device, self._walker, loaded.pairs
         directions_at = offsets_of(self.filler.direction_words(regions))
         directions = self._memory.directions.buffer(4 * int(directions_at[-1]))
-        scores, columns, rows = (yield from self.filler.fill(regions, directions)).T
+        scores, columns, rows = (yield from self.filler.fill(loaded, directions)).T
         longest = np.add(*_extents(regions.costs, rows + 1, columns + 1, scores))
-        moves_at = offsets_of(longest // 4 + 1)
+        ends = np.cumsum((longest + 3) & -4)
         walks = np.zeros((len(regions), _WALK_FIELDS), np.int32)
-        walks[:, :5] = np.transpose(
-            [directions_at[:-1], regions.widths, moves_at[:-1], rows, columns]
-        )
+        walks[:, :5] = np.transpose([directions_at[:-1], pitches_of(regions), ends, rows, columns])
         with Arena(device) as arena:
-            states, moves = arena.upload(walks), arena.zeros(4 * int(moves_at[-1]))
+            states, moves = arena.upload(walks), arena.zeros(ends[-1])
             bind_storage(directions, states, moves)
             walker.set(walkCount=len(regions))
             groups = -(-len(regions) // _WALK_THREADS)
@@ -134,12 +140,13 @@ class _Tracer:
             yield WAIT
             walks = read(device, states, np.int32, walks.size).reshape(walks.shape)
             device.require_finished(int(walks[:, -1].sum()), len(regions))
-            backwards = read(device, moves, np.uint8, 4 * int(moves_at[-1]))
+            every = read(device, moves, np.uint8, ends[-1])
         _, _, _, row, column, _, counts, _ = walks.T.astype(np.int64)
-        forwards = gathered(
-            backwards[::-1].copy(), len(backwards) - 4 * moves_at[:-1] - counts, counts
-        )
-        return Paths(row + 1, column + 1, forwards, offsets_of(counts))
+        return ScatteredPaths(row + 1, column + 1, every, ends - counts, counts)
+
+
+def _loadable(pairs: Pairs, room: int) -> Iterator[slice]:
+    return groups_within(4 * pairs.heights + pairs.widths, room // 4)
 
 
 def _extents(

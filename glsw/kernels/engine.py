@@ -14,7 +14,7 @@ from glsw.buffers.memory import Arena
 from glsw.devices import budget_ms
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.host.alignment.gotoh import best_scores
-from glsw.host.paths import Paths
+from glsw.host.paths import Parts
 from glsw.host.scheduling.scheduler import Job, Result, Scheduler
 from glsw.host.scoring.profiles import Costs, Pairs
 from glsw.host.scoring.scores import Tally
@@ -22,7 +22,7 @@ from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu import CpuKernel
 from glsw.kernels.diagonal import DiagonalKernel
-from glsw.kernels.protocol import Kernel
+from glsw.kernels.protocol import Bound, Kernel
 from glsw.kernels.selftest import first_working, warn_of_fallback
 from glsw.kernels.tiled import TiledKernel
 from glsw.kernels.wavefront import WavefrontKernel
@@ -36,6 +36,7 @@ _SHARE_OF_FREE_MEMORY = 0.75
 _LEAST_WAVEFRONT_ROWS = 2048
 _FIRST_WAVEFRONT_CELLS = 5e10
 _RAREST_TRIALS = 32
+_LATENCY_SECONDS = 0.1  # a smaller loss says little of a larger scan
 
 
 def kernel_names(device: Device) -> list[str]:
@@ -59,7 +60,19 @@ class BoundRecord:
 
     pays: bool = False
     rescoring_cost: float | None = None
+    seconds_saved: float = 0.0  # by recent scans
     scans_without: int = 0
+
+    def note(self, bound: Bound, scanning: float, rescoring: float, share: float) -> None:
+        """The seconds of a scan's two stages, and the share of its cells that the second covered."""
+        self.seconds_saved = self.seconds_saved / 2 + scanning * (bound.gain - 1) - rescoring
+        self.pays, self.scans_without = self.seconds_saved > -_LATENCY_SECONDS, 0
+        if share:
+            cost, assumed = (
+                rescoring / scanning / share,
+                self.rescoring_cost or bound.rescoring_cost,
+            )
+            self.rescoring_cost = min(cost, assumed) if self.pays else cost
 
     def is_due_a_trial(self) -> bool:
         """Ever more rarely, while trials fail."""
@@ -145,10 +158,9 @@ class Engine:
         sides = map(pairs.sides, range(len(pairs)))
         return np.concatenate([best_scores(pairs.costs, q, subject[None]) for q, subject in sides])
 
-    def paths(self, pairs: Pairs) -> Paths:
-        """The alignments that the device can make. The others are left untraced."""
-        paths = self._align(lambda aligner: aligner.paths(pairs, self.workspace))
-        return Paths.placed(len(pairs), []) if paths is None else paths
+    def paths(self, pairs: Pairs) -> Parts:
+        """The alignments that the device can make, for `Paths.placed`."""
+        return self._align(lambda aligner: aligner.paths(pairs, self.workspace)) or []
 
     def trim(self) -> None:
         """Give back the memory that is kept from one job to the next."""

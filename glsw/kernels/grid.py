@@ -16,7 +16,6 @@ from glsw.kernels.protocol import Bound, Resident, Table
 _SAMPLE_SHARE, _SAMPLE_PIECES, _SAMPLE_PROFILES = 1 / 32, (32, 512), 16
 _LARGEST_TRIAL = 1 / 8  # of the cells
 _SPARE_LEADERS = 8
-_TELLING_SECONDS = 0.05  # a shorter time is mostly latency
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,7 @@ class Grid:
             if leaders:
                 new = new.take(new.leading(leaders))
             elif len(found.values):
-                new = new.take(~np.isin(self._keys(new), self._keys(found)))
+                new = new.take(~np.isin(self._keys(new), self._keys(found), assume_unique=True))
             cells, more = self._cells_of(new), self._cells_of(new, bound.pair_padding)
             if more * self._rescoring_cost(bound) > self.cells * bound.gain and not self._must:
                 record.pays = False
@@ -76,11 +75,7 @@ class Grid:
             effort, rescored = effort + more, rescored + cells
         engine.tally.bounded_cells += self.cells
         engine.tally.rescored_cells += rescored
-        if effort and (seconds := engine.clock() - scanned) > _TELLING_SECONDS:
-            record.rescoring_cost = seconds / effort / ((scanned - started) / self.cells)
-        record.pays = self._is_affordable(bound, effort)
-        if record.pays:
-            record.scans_without = 0
+        record.note(bound, scanned - started, engine.clock() - scanned, effort / self.cells)
         return found.take(found.values >= self._cutoffs(found)[found.profiles])
 
     def _would_pay(self, bound: Bound) -> bool:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,12 +16,38 @@ from glsw.host.sequences import Indices, offsets_of
 if TYPE_CHECKING:
     import moderngl
 
+Buffers: TypeAlias = "list[moderngl.Buffer]"
+
 _LANE_ROWS = 8
 _CODES = 256  # bytes that come before the letters
 _BYTES_PER_LETTER = 14  # its code or row, and its share of the edges
 _BYTES_PER_BLOCK = 64
 _MOST_BYTES = 1 << 30
 _AMPLE_WORKSPACE = 8 * _MOST_BYTES
+
+
+class LoadedPairs(NamedTuple):
+    """Pairs whose sequences are on the device."""
+
+    pairs: Pairs
+    buffers: Buffers
+
+    @classmethod
+    def of(cls, arena: Arena, pairs: Pairs) -> "LoadedPairs":
+        pairs = pairs.packed()
+        letters = arena.buffer(_CODES + len(pairs.letters) + 3)
+        letters.write(pairs.costs.codes.tobytes())
+        letters.write(np.ascontiguousarray(pairs.letters).data, _CODES)
+        rows, table = pairs.rows.astype(np.uint32), pairs.costs.table
+        return cls(pairs, [letters, arena.upload(rows), arena.upload(table)])
+
+    def take(self, some: Indices | slice) -> "LoadedPairs":
+        return self._replace(pairs=self.pairs[some])
+
+
+def pitches_of(pairs: Pairs) -> Indices:
+    """The words of directions in each line of a pair. They are written four at a time."""
+    return (pairs.widths + 3) & -4
 
 
 class PairMemory:
@@ -60,20 +86,21 @@ class PairKernel:
 
     @staticmethod
     def direction_words(pairs: Pairs) -> Indices:
-        return -(-pairs.heights // _LANE_ROWS) * pairs.widths
+        return -(-pairs.heights // _LANE_ROWS) * pitches_of(pairs)
 
-    def fill(self, pairs: Pairs, directions: "moderngl.Buffer | None" = None) -> Job[Indices]:
+    def fill(
+        self, loaded: "LoadedPairs", directions: "moderngl.Buffer | None" = None
+    ) -> Job[Indices]:
         """For each pair: its score, and the subject and query positions of its best cell.
 
         Of equal cells, the one earliest in the subject wins, and then the earliest in the query.
         The pairs' directions lie end to end.
         """
         with Arena(self._device) as arena:
-            outputs = [directions] if directions else []
-            return (yield from self._fill(arena, pairs.packed(), outputs))
+            return (yield from self._fill(arena, *loaded, [directions] if directions else []))
 
-    def _fill(self, arena: Arena, pairs: Pairs, outputs: "list[moderngl.Buffer]") -> Job[Indices]:
-        costs, rows, columns = pairs.costs, pairs.heights, pairs.widths
+    def _fill(self, arena: Arena, pairs: Pairs, inputs: Buffers, outputs: Buffers) -> Job[Indices]:
+        costs, rows, columns, pitches = pairs.costs, pairs.heights, pairs.widths, pitches_of(pairs)
         down, across = -(-rows // self._block_rows), -(-columns // self._block_columns)
         first_blocks = offsets_of(down * across)
         owners = np.repeat(np.arange(len(pairs)), down * across)
@@ -89,20 +116,15 @@ class PairKernel:
             widths,
             offsets_of(columns)[owners] + left,
             (offsets_of(down)[owners] + strips) * right_entries,
-            directions_at + top // _LANE_ROWS * columns[owners] + left,
-            columns[owners],
+            directions_at + top // _LANE_ROWS * pitches[owners] + left,
+            pitches[owners],
             np.arange(len(owners)),
         ]
         order = longest_first(strips + stretches)[::-1]
-        letters = arena.buffer(_CODES + len(pairs.letters) + 3)
-        letters.write(costs.codes.tobytes())
-        letters.write(np.ascontiguousarray(pairs.letters).data, _CODES)
         bests = arena.zeros(16 * len(owners))
         bottom_bytes, right_bytes = 8 * int(columns.sum()), 8 * int(down.sum()) * right_entries
         bind_storage(
-            letters,
-            arena.upload(pairs.rows.astype(np.uint32)),
-            arena.upload(costs.table),
+            *inputs,
             arena.upload(
                 np.stack(fields, axis=1, dtype=np.uint32, casting="unsafe").take(order, 0)
             ),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from glsw.host.scheduling.batches import longest_first
 from glsw.host.scoring.profiles import Profiles, Rows
-from glsw.host.sequences import Indices, offsets_of, spans
+from glsw.host.sequences import Indices, distinct, offsets_of, spans
 
 MARGIN_WORDS = 64  # lanes read ahead of a segment and behind it
 
@@ -51,7 +51,7 @@ class Tracks:
         # Only a chain's last link may end a bundle, so one that is to be cut holds no other.
         is_crowded = counts > longest
         crowds = np.diff(bundles, append=self.bundle_count)[is_crowded]
-        bundles = np.union1d(bundles, spans(bundles[is_crowded], crowds))
+        bundles = distinct(np.append(bundles, spans(bundles[is_crowded], crowds)))
         counts = np.diff(first_words[np.append(bundles, self.bundle_count)])
         links = -(-counts // longest)
         carries = offsets_of(np.where(links > 1, links, 0))

@@ -1,20 +1,22 @@
 """BLAST's formats 6 and 7, which are made a column at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glsw.host.alphabets import DNA
+from glsw.host.io.columns import Cells, tab_separated
 from glsw.host.io.text import escaped, printable
+from glsw.host.sequences import Bytes, Indices, SequenceSet, gathered, offsets_of
 from glsw.reports.figures import bits_text, evalue_text, whole_percent
 from glsw.reports.writer import Writer
 from glsw.search.rank import HitTable
 from glsw.search.request import Database
 from glsw.version import __version__
 
+_SPACE = np.uint8(ord(" "))
 STANDARD_COLUMNS = (
     *("qseqid", "sseqid", "pident", "length", "mismatch", "gapopen"),
     *("qstart", "qend", "sstart", "send", "evalue", "bitscore"),
@@ -23,7 +25,7 @@ STANDARD_COLUMNS = (
 
 class Column(NamedTuple):
     label: str  # in format 7's "Fields" line, by which parsers know the column
-    values: Callable[[HitTable], Iterable[str] | NDArray[Any]]
+    values: Callable[[HitTable], Cells | NDArray[Any]]
     needs_alignment: bool = False
 
 
@@ -33,29 +35,28 @@ class TabularWriter(Writer):
         self.columns = columns
 
     def batch(self, table: HitTable) -> str:
-        return "\n".join([*self._lines(table), ""])
+        return self._lines(table)[0].tobytes().decode()
 
-    def _lines(self, table: HitTable) -> list[str]:
+    def _lines(self, table: HitTable) -> tuple[Bytes, Indices]:
         columns = (column.values(table) for column in self.columns)
-        cells = (map(str, c.tolist()) if isinstance(c, np.ndarray) else c for c in columns)
-        return list(map("\t".join, zip(*cells, strict=True)))
+        return tab_separated([c if isinstance(c, Cells) else Cells.showing(c) for c in columns])
 
 
 class CommentedTabularWriter(TabularWriter):
     def batch(self, table: HitTable) -> str:
-        queries, text = table.queries, []
-        by_query = table.by_query(self._lines(table))
-        for number, lines in zip(table.query_numbers, by_query, strict=True):
+        queries, text, (lines, offsets) = table.queries, [], self._lines(table)
+        for number, (first, end) in zip(table.query_numbers, table.rows_by_query, strict=True):
             comments = [
                 f"glsw {__version__} (BLAST tabular)",  # parsers find this line by the word BLAST
                 f"Query: {header_cell(queries.title(number) or queries.id(number))}",
                 f"Database: {printable(self.database.source)}",
             ]
-            if lines:
+            if first < end:
                 comments.append(f"Fields: {', '.join(column.label for column in self.columns)}")
-            comments.append(f"{len(lines)} hits found")
-            text += [*(f"# {comment}" for comment in comments), *lines]
-        return "\n".join([*text, ""])
+            comments.append(f"{end - first} hits found")
+            text += [f"# {comment}\n" for comment in comments]
+            text.append(lines[offsets[first] : offsets[end]].tobytes().decode())
+        return "".join(text)
 
     def closing(self, query_count: int, is_complete: bool) -> str:
         return f"# BLAST processed {query_count} queries\n" if is_complete else ""
@@ -67,17 +68,42 @@ def header_cell(text: str) -> str:
     return escaped(text[0]) + text[1:] if text.startswith(("#", '"')) else text
 
 
-def _query_ids(table: HitTable) -> list[str]:
-    return table.of_queries(lambda number: header_cell(table.queries.id(number)))
+def _ids(sequences: SequenceSet, numbers: Indices) -> Cells:
+    """A plain id is copied from its header as it is. Only the others take a step each."""
+    numbers, which = np.unique(numbers, return_inverse=True)
+    firsts = sequences.header_offsets[numbers]
+    offsets = offsets_of(sequences.header_offsets[numbers + 1] - firsts)
+    text, starts = (
+        np.append(gathered(sequences.headers, firsts, np.diff(offsets)), _SPACE),
+        offsets[:-1],
+    )
+    breaks = np.flatnonzero((text <= _SPACE) | (text > ord("~")))
+    stops = np.minimum(breaks[breaks.searchsorted(starts)], offsets[1:])
+    is_plain = (stops > starts) & ((stops == offsets[1:]) | (text[stops] == _SPACE))
+    odd = np.flatnonzero(~is_plain | (text[starts] == ord("#")) | (text[starts] == ord('"')))
+    others = Cells.of(header_cell(sequences.id(number)) for number in numbers[odd].tolist())
+    lengths = stops - starts
+    starts[odd], lengths[odd] = len(text) + others.starts, others.lengths
+    return Cells(np.append(text, others.text), starts, lengths).take(which)
 
 
-def _subject_ids(table: HitTable) -> list[str]:
-    return table.of_subjects(lambda number: header_cell(table.database.subjects.id(number)))
+def _query_ids(table: HitTable) -> Cells:
+    return _ids(table.queries, table.views.records)
 
 
-def _subject_titles(table: HitTable) -> list[str]:
+def _subject_ids(table: HitTable) -> Cells:
+    return _ids(table.database.subjects, table.subjects)
+
+
+def _subject_titles(table: HitTable) -> Cells:
     subjects = table.database.subjects
-    return table.of_subjects(lambda n: header_cell(subjects.title(n) or subjects.id(n)))
+    return Cells.showing(table.subjects, lambda n: header_cell(subjects.title(n) or subjects.id(n)))
+
+
+def _statistic(values: list[float] | list[None], show: Callable[[float | None], str]) -> Cells:
+    return (
+        Cells.of(map(show, values)) if None in values[:1] else Cells.showing(np.array(values), show)
+    )
 
 
 def _strands(table: HitTable) -> NDArray[np.str_]:
@@ -85,28 +111,31 @@ def _strands(table: HitTable) -> NDArray[np.str_]:
     return np.take(names, table.views.is_minus)
 
 
-def _coverages(table: HitTable) -> Iterable[str]:
+def _coverages(table: HitTable) -> Indices:
     first, last = table.layouts.query_range
     lengths = table.queries.lengths(table.views.records)
-    return map(str, map(whole_percent, (last - first + 1).tolist(), lengths.tolist()))
+    return np.fromiter(map(whole_percent, (last - first + 1).tolist(), lengths.tolist()), np.int64)
 
 
-def _percent_identical(table: HitTable) -> Iterable[str]:
-    return map(
-        cache("{:.3f}".format), (table.layouts.identities / table.layouts.lengths * 100).tolist()
-    )
+def _percent_identical(table: HitTable) -> Cells:
+    return Cells.showing(table.layouts.identities / table.layouts.lengths * 100, "{:.3f}".format)
 
 
-def _percent_positive(table: HitTable) -> Iterable[str]:
-    return map("{:.2f}".format, (table.layouts.positives / table.layouts.lengths * 100).tolist())
+def _percent_positive(table: HitTable) -> Cells:
+    return Cells.showing(table.layouts.positives / table.layouts.lengths * 100, "{:.2f}".format)
 
 
-def _aligned_queries(table: HitTable) -> list[str]:
-    return table.layouts.texts(table.layouts.query_rows)
+def _aligned_queries(table: HitTable) -> Cells:
+    return Cells(table.layouts.query_rows, table.layouts.paths.sources, table.layouts.lengths)
 
 
-def _aligned_subjects(table: HitTable) -> list[str]:
-    return table.layouts.texts(table.layouts.subject_rows)
+def _aligned_subjects(table: HitTable) -> Cells:
+    return Cells(table.layouts.subject_rows, table.layouts.paths.sources, table.layouts.lengths)
+
+
+def _btops(table: HitTable) -> Cells:
+    of = table.layouts
+    return Cells.of(map(_btop, of.texts(of.query_rows), of.texts(of.subject_rows)))
 
 
 def _btop(query: str, subject: str) -> str:
@@ -133,12 +162,12 @@ COLUMNS = {
     "stitle": Column("subject title", _subject_titles),
     "salltitles": Column("subject titles", _subject_titles),
     "score": Column("score", lambda t: t.scores),
-    "bitscore": Column("bit score", lambda t: map(cache(bits_text), t.bit_scores)),
-    "evalue": Column("evalue", lambda t: map(cache(evalue_text), t.evalues)),
+    "bitscore": Column("bit score", lambda t: _statistic(t.bit_scores, bits_text)),
+    "evalue": Column("evalue", lambda t: _statistic(t.evalues, evalue_text)),
     "sstrand": Column("subject strand", _strands),
-    "qframe": Column("query frame", lambda t: ["1"] * len(t)),
+    "qframe": Column("query frame", lambda t: np.ones_like(t.scores)),
     "sframe": Column("sbjct frame", lambda t: t.views.steps),
-    "frames": Column("query/sbjct frames", lambda t: map("1/{}".format, t.views.steps.tolist())),
+    "frames": Column("query/sbjct frames", lambda t: Cells.showing(t.views.steps, "1/{}".format)),
     "qstart": Column("q. start", lambda t: t.layouts.query_range[0], True),
     "qend": Column("q. end", lambda t: t.layouts.query_range[1], True),
     "sstart": Column("s. start", lambda t: t.layouts.subject_range[0], True),
@@ -157,5 +186,5 @@ COLUMNS = {
     "qcovs": Column("% subject coverage", _coverages, True),
     "qseq": Column("query seq", _aligned_queries, True),
     "sseq": Column("subject seq", _aligned_subjects, True),
-    "btop": Column("BTOP", lambda t: map(_btop, _aligned_queries(t), _aligned_subjects(t)), True),
+    "btop": Column("BTOP", _btops, True),
 }

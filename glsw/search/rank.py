@@ -1,6 +1,6 @@
 """The last stage: a batch's hits as a table, with a row for each alignment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -70,10 +70,13 @@ class HitTable:
     def of_subjects(self, value: Callable[[int], Item]) -> list[Item]:
         return _spread(value, self.subjects)
 
-    def by_query(self, column: list[Item]) -> list[list[Item]]:
+    @property
+    def rows_by_query(self) -> Iterator[tuple[int, int]]:
         numbers = np.arange(self.batch.first, self.batch.end + 1)
-        bounds = self.views.records.searchsorted(numbers).tolist()
-        return [column[start:stop] for start, stop in pairwise(bounds)]
+        return pairwise(self.views.records.searchsorted(numbers).tolist())
+
+    def by_query(self, column: list[Item]) -> list[list[Item]]:
+        return [column[start:stop] for start, stop in self.rows_by_query]
 
     def hits(self) -> list[Hit]:
         """For Python's callers. Reports read the columns."""

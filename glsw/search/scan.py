@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from glsw.devices import DeviceThread, choose_device
-from glsw.host.paths import Paths
+from glsw.host.paths import Parts, Paths
 from glsw.host.scheduling.scheduler import CancelledError, Result
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores, Thresholds
@@ -130,9 +130,9 @@ class _DeviceBackend:
                 self._turns.notify_all()
 
     def align(self, pairs: Pairs) -> Paths:
-        if not self._scanner.engine.can_align:
-            return Paths.placed(len(pairs), [])
-        return self._on_device(partial(self._align, pairs))
+        can_align = self._scanner.engine.can_align
+        parts = self._on_device(partial(self._align, pairs)) if can_align else []
+        return Paths.placed(len(pairs), parts)
 
     def _on_device(self, work: Callable[[], Result]) -> Result:
         def run() -> Result:
@@ -159,7 +159,7 @@ class _DeviceBackend:
         self._device.rows_per_second = rows / (stats.seconds - before)
         return scores
 
-    def _align(self, pairs: Pairs) -> Paths:
+    def _align(self, pairs: Pairs) -> Parts:
         with self.stats.timing("align_seconds", self._scanner.engine.clock):
             return self._scanner.engine.paths(pairs)
 

@@ -6,6 +6,7 @@ from oracle import mutated, oracle_scores, random_sequence, relative_of_length
 from scanning import engine_of, pairs_of
 
 from glsw.host.alignment.traceback import trace
+from glsw.host.paths import Paths
 from glsw.host.scoring import Scoring
 
 
@@ -18,7 +19,7 @@ def check(device, scoring, texts, **options):
     pairs = pairs_of(scoring, texts)[np.flatnonzero(scores)]
     with engine_of(device, "wavefront", scoring, **options) as engine:
         assert engine.exact_scores(pairs).tolist() == [score for score in scores if score]
-        paths = engine.paths(pairs)
+        paths = Paths.placed(len(pairs), engine.paths(pairs))
     scheme = scoring.table, scoring.gap_first, scoring.gap_extend
     is_traced = np.diff(paths.offsets) > 0
     for number in np.flatnonzero(is_traced):

@@ -82,8 +82,8 @@ def test_a_shader_that_will_not_compile_gives_way(device, monkeypatch, caplog):
         ("max(abs(best), score)", "max(abs(best), score * Pair(0.99))"),
         ("(E[row]) - costOf(gapExtend)", "(E[row])"),
         ("f - costOf(gapExtend)", "f"),
-        ("if (writesEdge) edges[at] = handed;", ""),
-        ("if (segment.link > 0u) takeCarry(carryAt + THREAD);", ""),
+        ("if (writesEdge) edges[firstEdge + at] = handed;", ""),
+        ("if (segment.link > 0u) takeCarry(carryAt);", ""),
     ],
 )
 def test_a_fast_path_with_wrong_scores_gives_way(device, old, new, monkeypatch, caplog):

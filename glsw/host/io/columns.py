@@ -1,16 +1,18 @@
 """Text in bulk, with no Python loop over lines.
 
-A column is a [line, character] table in which zeros fill what a line does not use.
+A column of about one width is a [line, character] table in which zeros fill what a line does not
+use. `Cells` hold a column of any widths.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from glsw.host.sequences import Bytes, Indices
+from glsw.host.sequences import Bytes, Indices, gathered, offsets_of
 
 _DIGITS_AT_ONCE = 4
 
@@ -81,3 +83,39 @@ def joined(columns: Sequence[Bytes | bytes]) -> Bytes:
         ]
     ).ravel()
     return np.asarray(table[table != 0])
+
+
+class Cells(NamedTuple):
+    text: Bytes  # UTF-8
+    starts: Indices
+    lengths: Indices
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Cells":
+        """None may hold a line break."""
+        text = np.frombuffer("\n".join([*texts, ""]).encode(), np.uint8)
+        ends = np.flatnonzero(text == ord("\n"))
+        lengths = np.diff(ends, prepend=-1) - 1
+        return cls(text, ends - lengths, lengths)
+
+    @classmethod
+    def showing(cls, values: ArrayLike, show: Callable[[Any], str] = str) -> "Cells":
+        """Each distinct value is shown once."""
+        distinct, which = np.unique(values, return_inverse=True)
+        return cls.of(map(show, distinct.tolist())).take(which)
+
+    def take(self, rows: Indices) -> "Cells":
+        return Cells(self.text, self.starts[rows], self.lengths[rows])
+
+
+def tab_separated(columns: Sequence[Cells]) -> tuple[Bytes, Indices]:
+    """The lines, end to end, and their offsets."""
+    texts = [column.text for column in columns]
+    starts = np.stack([column.starts for column in columns], axis=1)
+    sizes = np.stack([column.lengths for column in columns], axis=1) + 1  # a byte for the tab
+    starts += offsets_of(map(len, texts))[:-1]
+    text = gathered(np.concatenate([*texts, np.zeros(1, np.uint8)]), starts.ravel(), sizes.ravel())
+    ends = offsets_of(sizes.ravel())
+    text[ends[1:] - 1] = ord("\t")
+    text[ends[len(columns) :: len(columns)] - 1] = ord("\n")
+    return text, ends[:: len(columns)]

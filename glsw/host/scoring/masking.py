@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from glsw.host.alphabets import DNA, PROTEIN, Alphabet
 from glsw.host.scoring.matrices import load_matrix
-from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans, translated
+from glsw.host.sequences import Bytes, Indices, distinct, gathered, offsets_of, spans, translated
 
 Mask = NDArray[np.bool_]
 
@@ -70,7 +70,7 @@ def suspects(letters: Bytes, offsets: Indices, alphabet: Alphabet) -> Indices:
     codes, _ = _kept_apart(codes, offsets, _DUST_WINDOW)
     starts, stops = _runs(_dust(codes, _SUSPECT_DUST_THRESHOLD)).T
     ends = offsets[1:] + _DUST_WINDOW * np.arange(len(likely))
-    return likely.take(np.unique(ends.searchsorted(starts[stops - starts >= _SHORTEST_SUSPECT])))
+    return likely.take(distinct(ends.searchsorted(starts[stops - starts >= _SHORTEST_SUSPECT])))
 
 
 def _kept_apart(codes: Bytes, offsets: Indices, gap: int) -> tuple[Bytes, Mask]:

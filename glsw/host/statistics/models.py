@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from glsw.host.sequences import Indices
+from glsw.host.sequences import Indices, distinct
 
 Floats = NDArray[np.float64]
 
@@ -51,7 +51,7 @@ class _Bands(NamedTuple):
     @classmethod
     def of(cls, shortest: int, longest: int, count: int) -> "_Bands":
         spread = np.geomspace(max(shortest, 1), longest + 1, count + 1)
-        edges = np.unique(np.round(spread).astype(np.int64))
+        edges = distinct(np.round(spread).astype(np.int64))
         return cls(edges[:-1], edges[1:] - 1)
 
     @property

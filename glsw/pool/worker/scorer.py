@@ -88,7 +88,7 @@ class Scorer:
     def align(self, task: AlignTask, should_stop: Callable[[], bool]) -> Paths:
         engine = self._engine_for(task.pairs.costs, task.options)
         engine.scheduler.should_stop = should_stop
-        return engine.paths(task.pairs)
+        return Paths.placed(len(task.pairs), engine.paths(task.pairs))
 
     def release(self) -> None:
         """Give back the video memory. Compiled shaders stay."""

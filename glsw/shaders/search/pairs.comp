@@ -23,7 +23,7 @@ layout(std430, binding = 4) buffer Bottom { ivec2 bottom[]; };  // H, F
 layout(std430, binding = 5) buffer Right { ivec2 right[]; };    // H, E; then the lane's corner
 layout(std430, binding = 6) writeonly buffer Bests { ivec4 bests[]; };  // score, column, row, steps
 #if DIRECTIONS
-layout(std430, binding = 7) writeonly buffer Directions { uint directions[]; };
+layout(std430, binding = 7) writeonly buffer Directions { uvec4 directions[]; };
 #endif
 
 uniform int gapFirst, gapExtend;
@@ -55,6 +55,7 @@ void main() {
     ivec2 above = ivec2(0), fromBlockAbove = bottom[block.bottomAt];
     uint lastColumn = block.columnCount - 1u, nextLetter = codeAt(block.subjectAt);
 
+    uvec4 four = uvec4(0u);  // columns of directions
     uint step = 0u;
     for (; step < lastColumn + THREADS; step++) {
         uint column = step - lane;
@@ -82,8 +83,9 @@ void main() {
                 key = max(key, h * ROWS + (ROWS - 1 - r));
             }
 #if DIRECTIONS
-            if (lane * ROWS < block.rowCount) {
-                directions[block.directionsAt + lane * block.directionsPerLane + column] = bits;
+            for (int n = 0; n < 4; n++) four[n] = column % 4u == n ? bits : four[n];
+            if (lane * ROWS < block.rowCount && (column % 4u == 3u || column == lastColumn)) {
+                directions[(block.directionsAt + lane * block.directionsPerLane + column) / 4u] = four;
             }
 #endif
             if (key > (bestKey | (ROWS - 1))) {

@@ -6,7 +6,7 @@
 #include "directions.glsl"
 
 struct Walk {
-    uint directionsAt, columnCount, movesAt;
+    uint directionsAt, pitch, movesEnd;
     int row, column;
     uint gap;  // the kind of gap that the walk is inside, or 0
     uint moveCount, finished;
@@ -14,7 +14,7 @@ struct Walk {
 
 layout(std430, binding = 0) readonly buffer Directions { uint directions[]; };
 layout(std430, binding = 1) buffer Walks { Walk walks[]; };
-layout(std430, binding = 2) buffer Moves { uint moves[]; };  // a byte each, the last first
+layout(std430, binding = 2) buffer Moves { uint moves[]; };  // a byte each
 
 uniform uint walkCount;
 
@@ -25,15 +25,15 @@ void main() {
     for (int step = 0; step < STEPS && walk.finished == 0u; step++) {
         uint bits = 0u;
         if (walk.row >= 0 && walk.column >= 0) {
-            uint at = walk.directionsAt + uint(walk.row / ROWS) * walk.columnCount;
+            uint at = walk.directionsAt + uint(walk.row / ROWS) * walk.pitch;
             bits = directions[at + uint(walk.column)] >> (walk.row % ROWS * DIRECTION_BITS);
         }
         uint move = walk.gap != 0u ? walk.gap : bits & MOVE_MASK;
         if (move == STOP) {
             walk.finished = 1u;
         } else {
-            moves[walk.movesAt + walk.moveCount / 4u] |= move << (walk.moveCount % 4u * 8u);
-            walk.moveCount++;
+            uint at = walk.movesEnd - ++walk.moveCount;
+            moves[at / 4u] |= move << (at % 4u * 8u);
             uint opened = move == GAP_IN_QUERY ? OPENS_GAP_IN_QUERY : OPENS_GAP_IN_SUBJECT;
             walk.gap = move == PAIR || (bits & opened) != 0u ? 0u : move;
             walk.row -= int(move != GAP_IN_QUERY);
