@@ -4,17 +4,18 @@ Users' pickles name this module, `paths`, `scoring` and `alphabets`, with their 
 So these stay where they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from glsw.host.alignment.aligner import CpuAligner
 from glsw.host.alignment.layout import Layouts, positive_columns, spelled
-from glsw.host.alignment.traceback import trace
 from glsw.host.io.text import printable
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
 from glsw.host.scoring import Scoring
+from glsw.host.scoring.profiles import Costs, Profiles
 from glsw.host.sequences import Bytes, Views, offsets_of
 
 if TYPE_CHECKING:
@@ -231,11 +232,10 @@ class Hit:
     @property
     def _path(self) -> Path:
         if self._known_path is None:
-            scoring = self._scoring
-            subject = self._subject_code_table[self._subject_letters]
-            self._known_path = trace(
-                self._query_codes, subject, scoring.table, scoring.gap_first, scoring.gap_extend
-            )
+            costs = replace(Costs.of(self._scoring), codes=self._subject_code_table)
+            zero, profiles = np.zeros(1, np.int64), Profiles.of(costs, [self._query_codes])
+            pairs = profiles.against(zero, self._subject_letters, zero, zero + self.subject_length)
+            self._known_path = CpuAligner().paths(pairs, zero + self.score)[0]
         return self._known_path
 
     @cached_property

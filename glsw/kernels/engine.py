@@ -7,20 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.devices import budget_ms
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
-from glsw.host.alignment.gotoh import best_scores
 from glsw.host.paths import Paths
 from glsw.host.scheduling.scheduler import Job, Result, Scheduler
 from glsw.host.scoring.profiles import Costs, Pairs
 from glsw.host.scoring.scores import Tally
 from glsw.host.sequences import Indices
 from glsw.kernels.aligner import Aligner
-from glsw.kernels.cpu import CpuKernel
+from glsw.kernels.cpu.aligner import exact_scores
+from glsw.kernels.cpu.kernel import CpuKernel
 from glsw.kernels.diagonal import DiagonalKernel
 from glsw.kernels.protocol import Kernel
 from glsw.kernels.selftest import first_working, warn_of_fallback
@@ -73,7 +71,12 @@ class Engine:
     kernel: Kernel
 
     def __init__(
-        self, device: Device | None, costs: Costs, options: DeviceOptions, may_change: bool = True
+        self,
+        device: Device | None,
+        costs: Costs,
+        options: DeviceOptions,
+        may_change: bool = True,
+        should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         """Unless it `may_change`, a kernel that `options` name is the only one tried."""
         self.costs, self.options = costs, options
@@ -91,6 +94,7 @@ class Engine:
         self.scheduler = Scheduler(
             device.finish if device else lambda: None, budget_ms(options, device)
         )
+        self.scheduler.should_stop = should_stop  # the CPU kernel may have to be compiled
         self._untried = self._makers(may_change)
         try:
             self._open_kernel()
@@ -140,10 +144,7 @@ class Engine:
     def exact_scores(self, pairs: Pairs) -> Indices:
         """For pairs that reached the kernel's ceiling."""
         scores = self._align(lambda aligner: aligner.scores(pairs, self.workspace))
-        if scores is not None:
-            return scores
-        sides = map(pairs.sides, range(len(pairs)))
-        return np.concatenate([best_scores(pairs.costs, q, subject[None]) for q, subject in sides])
+        return exact_scores(pairs, self._should_stop) if scores is None else scores
 
     def paths(self, pairs: Pairs) -> Paths:
         """The alignments that the device can make. The others are left untraced."""
@@ -160,6 +161,9 @@ class Engine:
         if self._arena is not None:
             self._arena.close()
 
+    def _should_stop(self) -> bool:
+        return self.scheduler.should_stop()  # which each search sets anew
+
     def _open_kernel(self) -> None:
         def take_next() -> Kernel:
             return self._untried.pop(0)()
@@ -170,8 +174,9 @@ class Engine:
 
     def _makers(self, may_change: bool) -> list[Callable[[], Kernel]]:
         arena, costs, options = self._arena, self.costs, self.options
+        cpu = partial(CpuKernel, costs, self._should_stop)
         if arena is None:
-            return [partial(CpuKernel, costs)]
+            return [cpu]
         device, asked = arena.device, options.kernel
         if isinstance(asked, Path):  # its user wants to see that shader run, or to hear why not
             return [partial(DiagonalKernel, arena, costs, options)]
@@ -182,7 +187,7 @@ class Engine:
             )
         makers: dict[str, list[Callable[[], Kernel]]] = {
             "auto": [],
-            "cpu": [partial(CpuKernel, costs)],
+            "cpu": [cpu],
             "diagonal": [partial(DiagonalKernel, arena, costs, options)],
             "tiled": [partial(TiledKernel, arena, costs, options)],
             "wavefront": [

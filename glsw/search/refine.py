@@ -1,14 +1,14 @@
 """The fourth stage: the alignments of the chosen pairs."""
 
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
-from glsw.host.alignment.traceback import trace_many
 from glsw.host.paths import Paths
-from glsw.host.scoring.profiles import PADDING_SCORE, Pairs
+from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores
+from glsw.host.sequences import Indices
+from glsw.kernels.cpu.aligner import exact_paths
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
 from glsw.search.scan import Backend
@@ -26,24 +26,15 @@ def refine(search: Search, batch: Batch, chosen: Scores, backend: Backend) -> Pa
         firsts = np.maximum(firsts - profiles.costs.reach(heights, spare), 0)
     widths = np.minimum(stops, subjects.lengths(chosen.subjects)) - firsts
     lefts = subjects.offsets[chosen.subjects] + firsts
-    paths = _traced(profiles.against(chosen.profiles, subjects.letters, lefts, widths), backend)
+    pairs = profiles.against(chosen.profiles, subjects.letters, lefts, widths)
+    paths = _traced(pairs, chosen.values, backend)
     return replace(paths, subject_starts=paths.subject_starts + firsts)
 
 
-def _traced(pairs: Pairs, backend: Backend) -> Paths:
+def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:
     paths = backend.align(pairs) if len(pairs) else Paths.of([])
     if not len(left := paths.untraced):
         return paths
     with backend.stats.timing("align_seconds"):
-        parts = [(np.arange(len(pairs)), paths), (left, _on_cpu(pairs[left], backend))]
-    return Paths.placed(len(pairs), parts)
-
-
-def _on_cpu(pairs: Pairs, backend: Backend) -> Paths:
-    costs, paths = pairs.costs, []
-    size = int(np.count_nonzero(costs.table[0] != PADDING_SCORE))
-    scheme = costs.table[:size, :size], costs.gap_first, costs.gap_extend
-    for _, numbers in groupby(range(len(pairs)), pairs.tops.__getitem__):
-        queries, subjects = zip(*map(pairs.sides, numbers), strict=True)
-        paths += trace_many(queries[0], subjects, *scheme, backend.is_stopped)
-    return Paths.of(paths)
+        traced = exact_paths(pairs[left], backend.is_stopped, scores[left])
+    return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, traced)])

@@ -83,7 +83,8 @@ class OneDevice:
         objection = partial(software_objection, cells=search.cells)
         device = choose_device(self._options, self.thread.device, objection)
         if (device is not None) not in self._scanners:
-            engine = Engine(device, search.database.costs, self._options)
+            costs = search.database.costs
+            engine = Engine(device, costs, self._options, should_stop=lambda: self.is_closed)
             self._scanners[device is not None] = Scanner(engine, search.database.subjects)
         return self._scanners[device is not None]
 

@@ -23,12 +23,12 @@ def measured(device, kernel, iterations=1, **options):
     return measurement
 
 
-@pytest.mark.parametrize(("kernel", "padded"), [("tiled", 32 * 36), ("cpu", 20 * 30)])
+@pytest.mark.parametrize(("kernel", "padded"), [("tiled", 32 * 36 * 500), ("cpu", 20 * 32 * 512)])
 def test_total_counts_padding_and_both_are_averaged(device, kernel, padded):
     measurement = measured(device, kernel, iterations=3, clock=count(step=6).__next__)
     assert measurement.seconds == 2
     assert measurement.relevant_cups == 20 * 30 * 500 / 2
-    assert measurement.total_cups == padded * 500 / 2
+    assert measurement.total_cups == padded / 2
 
 
 @pytest.mark.parametrize("kernel", ["tiled", "cpu"])

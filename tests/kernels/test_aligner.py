@@ -5,7 +5,7 @@ import pytest
 from oracle import mutated, oracle_scores, random_sequence, relative_of_length
 from scanning import engine_of, pairs_of
 
-from glsw.host.alignment.traceback import trace
+from glsw.host.alignment.aligner import CpuAligner
 from glsw.host.scoring import Scoring
 
 
@@ -19,10 +19,10 @@ def check(device, scoring, texts, **options):
     with engine_of(device, "wavefront", scoring, **options) as engine:
         assert engine.exact_scores(pairs).tolist() == [score for score in scores if score]
         paths = engine.paths(pairs)
-    scheme = scoring.table, scoring.gap_first, scoring.gap_extend
+    expected = CpuAligner().paths(pairs)
     is_traced = np.diff(paths.offsets) > 0
     for number in np.flatnonzero(is_traced):
-        assert spelled(paths[number]) == spelled(trace(*pairs.sides(number), *scheme))
+        assert spelled(paths[number]) == spelled(expected[number])
     return is_traced.tolist()
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import pytest
-from pools import Pool, write_search
+from pools import Pool, new_cache, write_search
 
 from glsw.cli.main import main
 
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLSW_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GLSW_CACHE", new_cache(tmp_path / "cache"))
     return tmp_path / "cache"
 
 

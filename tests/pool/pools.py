@@ -1,6 +1,7 @@
 """Real scheduler and worker processes on loopback, and searches to give them."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import psutil
 
 from glsw.cli.main import main
+from glsw.host.io.cache import cache_folder
 from glsw.pool.client.journal import Journal
 from glsw.pool.client.link import Link
 from glsw.pool.folder import PoolFolder
@@ -19,6 +21,13 @@ from glsw.pool.folder import PoolFolder
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 SHORT_TASKS = ("--task-seconds", "0.001")
 DEADLINE_SECONDS = 60
+COMPILED = cache_folder("cpu")
+
+
+def new_cache(folder):
+    """With nothing in it but the CPU engine, which would take seconds to compile."""
+    shutil.copytree(COMPILED, folder / "cpu", ignore=shutil.ignore_patterns("?" * 32))  # drafts
+    return str(folder)
 
 
 def until(condition):
@@ -89,7 +98,7 @@ class Pool:
         number = len(self._members)
         base = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
         # Each has a cache of its own, as if on its own machine.
-        env = {**base, "GLSW_CACHE": str(self.root / f"cache{number}"), **env}
+        env = {**base, "GLSW_CACHE": new_cache(self.root / f"cache{number}"), **env}
         with (self.root / f"{number}.log").open("w") as log:
             command = [sys.executable, *program, *argv]
             member = Member(command, env=env, cwd=self.root, stdout=subprocess.DEVNULL, stderr=log)

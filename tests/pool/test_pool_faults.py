@@ -166,7 +166,9 @@ def altered_glsw(folder, file, old, new):
 
 def test_another_version_and_wrong_scores_get_no_work(pool, tmp_path, files, compare):
     old = altered_glsw(tmp_path / "old", "version.py", glsw.__version__, "0.0.1")
-    wrong = altered_glsw(tmp_path / "wrong", "kernels/cpu.py", "=costs.gap_first", "=1")
+    wrong = altered_glsw(
+        tmp_path / "wrong", "kernels/cpu/lanes.py", "(costs.gap_first, costs.gap_extend)", "(1, 1)"
+    )
     pool.work("old", PYTHONPATH=old)
     pool.work("wrong", PYTHONPATH=wrong)
     pool.serve()

@@ -58,7 +58,7 @@ def test_a_long_subject_is_cut_into_short_tasks(pool, tmp_path, as_local):
 def test_workers_align_the_hits_if_they_can(pool, tmp_path, compare, monkeypatch):
     search = (*write_search(tmp_path, queries=6, subjects=40), "--outfmt", "pairwise")
     local = compare(*search, "--device", "cpu")
-    monkeypatch.setattr("glsw.search.refine.trace_many", None)
+    monkeypatch.setattr("glsw.search.refine.exact_paths", None)
     assert compare(*search, "--pool", pool.folder, "--kernel", "wavefront").out == local.out
 
 
