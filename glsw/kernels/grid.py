@@ -90,6 +90,10 @@ class Grid:
             return self._must
         if self.cells < bound.least_cells or not self.thresholds.is_choosy:
             return False
+        # The leaders are rescored whatever their bounds, and of few pieces they are a large share.
+        leaders = 2 * self.thresholds.best + _SPARE_LEADERS if self.thresholds.best else 0
+        if not self._is_affordable(bound, self.cells * leaders // len(self.pieces)):
+            return False
         if engine.bound_record.pays:
             return True
         count = int(np.clip(len(self.pieces) * _SAMPLE_SHARE, *_SAMPLE_PIECES))
