@@ -16,7 +16,7 @@ from glsw.host.io.text import printable
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
 from glsw.host.scoring import Scoring
 from glsw.host.scoring.profiles import Costs, Profiles
-from glsw.host.sequences import Bytes, Views, offsets_of
+from glsw.host.sequences import Bytes, Indices, Views, offsets_of
 
 if TYPE_CHECKING:
     from Bio.Align import Alignment
@@ -234,8 +234,10 @@ class Hit:
         if self._known_path is None:
             costs = replace(Costs.of(self._scoring), codes=self._subject_code_table)
             zero, profiles = np.zeros(1, np.int64), Profiles.of(costs, [self._query_codes])
-            pairs = profiles.against(zero, self._subject_letters, zero, zero + self.subject_length)
-            self._known_path = CpuAligner().paths(pairs, zero + self.score)[0]
+            start, stop = vars(self).get("_region", (0, self.subject_length))
+            pairs = profiles.against(zero, self._subject_letters, zero + start, zero + stop - start)
+            path = CpuAligner().paths(pairs, zero + self.score)[0]
+            self._known_path = replace(path, subject_start=path.subject_start + start)
         return self._known_path
 
     @cached_property
@@ -244,6 +246,12 @@ class Hit:
         view = Views.strands(zero, zero + self.query_length, np.array([self.strand == "-"]))
         sides = self._query_letters, zero, self._subject_letters, zero
         return _layouts(Layouts(self._scoring, Paths.of([self._path]), view, *sides))[0]
+
+
+def attach_regions(hits: list[Hit], regions: Indices) -> None:
+    """Spare each hit from searching a whole chromosome for its alignment."""
+    for hit, region in zip(hits, regions.tolist(), strict=True):
+        vars(hit)["_region"] = region
 
 
 def attach_alignments(hits: list[Hit], columns: Layouts) -> None:

@@ -40,7 +40,7 @@ def spans(starts: Indices, counts: Indices, backwards: Flags | None = None) -> I
 def distinct(values: Indices) -> Indices:
     """`np.unique`, whose first call takes 50 ms to import numpy.ma."""
     ordered = np.sort(values)
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+    return ordered.compress(np.diff(ordered, prepend=ordered[:1] - 1) != 0)
 
 
 def gathered(values: NDArray[Item], starts: Indices, counts: Indices) -> NDArray[Item]:

@@ -1,6 +1,5 @@
 """A kernel, the device it runs on, and the scheduler that paces it."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +27,6 @@ from glsw.kernels.wavefront_shapes import variants_for
 from glsw.options import DeviceOptions
 from glsw.threads import core_count
 
-MOST_SOFTWARE_CELLS = 10**9  # a few seconds of software OpenGL
 _ASSUMED_MEMORY = 1 << 30  # where the driver does not say, and for the CPU
 _SHARE_OF_FREE_MEMORY = 0.75
 _LEAST_WAVEFRONT_ROWS = 2048
@@ -44,12 +42,6 @@ def kernel_names(device: Device) -> list[str]:
     if device.is_software:  # it imitates a work group's barriers slowly
         return ["tiled", "wavefront", "diagonal"]
     return ["wavefront", "tiled", "diagonal"]
-
-
-def software_objection(device: Device, cells: float = math.inf) -> str:
-    """Why `--device auto` should leave a search to the CPU, if it should."""
-    is_slow = device.is_software and cells > MOST_SOFTWARE_CELLS
-    return "there is no GPU, and this search is too large for software OpenGL" if is_slow else ""
 
 
 @dataclass

@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from glsw.host.alignment.layout import Layouts
-from glsw.host.hits import Hit, Strand, attach_alignments
+from glsw.host.hits import Hit, Strand, attach_alignments, attach_regions
 from glsw.host.paths import Paths
 from glsw.host.scoring.scores import Scores
 from glsw.host.sequences import Indices, SequenceSet, Views
 from glsw.search.prepare import Batch
+from glsw.search.refine import regions
 from glsw.search.request import Database, Search
 from glsw.search.select import evalues
 
@@ -34,6 +35,7 @@ class HitTable:
     evalues: list[float] | list[None]
     paths: Paths | None
     all_scores: Indices | None  # [query of the batch, subject]
+    regions: Indices | None = None  # of long subjects, where there are no paths
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -100,6 +102,8 @@ class HitTable:
         hits = [Hit(**dict(zip(columns, row, strict=True)), **shared) for row in rows]  # type: ignore[arg-type]
         if self.paths is not None:
             attach_alignments(hits, self.layouts)
+        elif self.regions is not None:
+            attach_regions(hits, self.regions)
         return hits
 
 
@@ -115,7 +119,9 @@ def rank(
         by_view = scores.dense(len(batch.profiles), len(search.database.subjects))
         every = by_view.reshape(batch.end - batch.first, search.views_per_query, -1).max(axis=1)
     rows = chosen.profiles, chosen.subjects, chosen.values
-    return HitTable(search.queries, search.database, batch, *rows, bits, expected, paths, every)
+    where = regions(search, batch, chosen) if paths is None and chosen.windows is not None else None
+    sides = search.queries, search.database, batch
+    return HitTable(*sides, *rows, bits, expected, paths, every, where)
 
 
 def _spread(value: Callable[[int], Item], numbers: Indices) -> list[Item]:

@@ -18,17 +18,22 @@ def refine(search: Search, batch: Batch, chosen: Scores, backend: Backend) -> Pa
     """The CPU traces whatever the backend leaves, to the same paths."""
     if batch.first >= search.aligned:
         return None
-    subjects, profiles = search.database.subjects, batch.profiles
-    firsts, stops = chosen.ranges.T
+    subjects, (firsts, stops) = search.database.subjects, regions(search, batch, chosen).T
+    lefts = subjects.offsets[chosen.subjects] + firsts
+    pairs = batch.profiles.against(chosen.profiles, subjects.letters, lefts, stops - firsts)
+    paths = _traced(pairs, chosen.values, backend)
+    return replace(paths, subject_starts=paths.subject_starts + firsts)
+
+
+def regions(search: Search, batch: Batch, chosen: Scores) -> Indices:
+    """The (start, stop) of the subject's letters that hold each pair's alignment."""
+    profiles, (firsts, stops) = batch.profiles, chosen.ranges.T
     if chosen.windows is not None:  # an equally good path may start before the window
         heights, tops = profiles.lengths[chosen.profiles], profiles.offsets[chosen.profiles]
         spare = profiles.costs.best_possible(profiles.rows, tops, heights) - chosen.values
         firsts = np.maximum(firsts - profiles.costs.reach(heights, spare), 0)
-    widths = np.minimum(stops, subjects.lengths(chosen.subjects)) - firsts
-    lefts = subjects.offsets[chosen.subjects] + firsts
-    pairs = profiles.against(chosen.profiles, subjects.letters, lefts, widths)
-    paths = _traced(pairs, chosen.values, backend)
-    return replace(paths, subject_starts=paths.subject_starts + firsts)
+    stops = np.minimum(stops, search.database.subjects.lengths(chosen.subjects))
+    return np.stack([firsts, stops], axis=1)
 
 
 def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:

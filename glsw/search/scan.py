@@ -6,14 +6,16 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Protocol
 
+from glsw.buffers.device import Device
 from glsw.devices import DeviceThread, choose_device
 from glsw.host.paths import Parts, Paths
 from glsw.host.scheduling.scheduler import CancelledError, Result
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores, Thresholds
-from glsw.kernels.engine import Engine, software_objection
+from glsw.kernels.engine import Engine
 from glsw.kernels.protocol import BOUND, SCAN
 from glsw.kernels.scanner import Scanner
+from glsw.kernels.speed import LEAST_TIMED_CELLS, software_objection, speed_objection
 from glsw.options import DeviceOptions
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
@@ -64,6 +66,7 @@ class OneDevice:
         self.is_closed = False
         self._options = options
         self._scanners: dict[bool, Scanner] = {}  # by whether it is on OpenGL
+        self._slowness: str | None = None  # of the GPU, once it has been timed
 
     @contextmanager
     def backend(self, search: Search) -> Iterator[Backend]:
@@ -80,8 +83,16 @@ class OneDevice:
         self.thread.close(first=self._release)
 
     def _scanner_for(self, search: Search) -> Scanner:
-        objection = partial(software_objection, cells=search.cells)
-        device = choose_device(self._options, self.thread.device, objection)
+        def objection(device: Device) -> str:
+            if device.is_software or search.cells < LEAST_TIMED_CELLS:
+                return software_objection(device)
+            if self._slowness is None:
+                self._slowness = speed_objection(self._scanner_on(device, search).engine)
+            return self._slowness
+
+        return self._scanner_on(choose_device(self._options, self.thread.device, objection), search)
+
+    def _scanner_on(self, device: Device | None, search: Search) -> Scanner:
         if (device is not None) not in self._scanners:
             costs = search.database.costs
             engine = Engine(device, costs, self._options, should_stop=lambda: self.is_closed)

@@ -3,14 +3,14 @@
 import json
 import logging
 import sys
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from driver_faults import disguise
 
 from glsw.devices import choose_device
-from glsw.kernels import engine
+from glsw.kernels import speed
 from glsw.options import DeviceOptions
 
 BEST = ("--top", "1", "--outfmt", "6 score")
@@ -20,35 +20,39 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="hides drivers t
 
 
 @pytest.mark.parametrize(
-    ("is_software", "cells", "options", "on_opengl", "notice"),
+    ("is_software", "options", "on_opengl", "notice"),
     [
-        (False, 1, {}, True, "using the GPU, Card"),
-        (False, 10**15, {}, True, "using the GPU, Card"),
-        (True, 10**9, {}, True, "using software OpenGL, Card"),
-        (True, 10**9 + 1, {}, False, "using the CPU"),
-        (True, 10**15, {"device": "gl"}, True, ""),
-        (True, 10**15, {"device": 0}, True, ""),
-        (True, 10**15, {"kernel": "tiled"}, True, ""),
-        (False, 1, {"device": "cpu"}, False, ""),
+        (False, {}, True, "using the GPU, Card"),
+        (True, {}, False, "using the CPU"),
+        (True, {"device": "gl"}, True, ""),
+        (True, {"device": 0}, True, ""),
+        (True, {"kernel": "tiled"}, True, ""),
+        (False, {"device": "cpu"}, False, ""),
     ],
 )
-def test_the_rule(is_software, cells, options, on_opengl, notice, caplog):
+def test_the_rule(is_software, options, on_opengl, notice, caplog):
     card = SimpleNamespace(name="Card", is_software=is_software)
-    objection = partial(engine.software_objection, cells=cells)
     with caplog.at_level(logging.INFO, "glsw"):
-        chosen = choose_device(DeviceOptions(**options), lambda: card, objection)
+        chosen = choose_device(DeviceOptions(**options), lambda: card, speed.software_objection)
     assert chosen is (card if on_opengl else None)
     assert "".join(caplog.messages).split(":")[0] == notice
 
 
-@pytest.mark.parametrize(("limit", "is_large"), [(13_911_994, False), (13_911_993, True)])
-def test_the_command_counts_the_cells_of_all_queries(compare, device, monkeypatch, limit, is_large):
-    monkeypatch.setattr(engine, "MOST_SOFTWARE_CELLS", limit)
+@pytest.mark.parametrize(
+    ("least_cells", "core_speed", "on_cpu"),
+    [(13_911_995, 1e15, False), (13_911_994, 1e15, True), (1, 1, False)],
+)
+def test_a_gpu_that_is_slower_leaves_large_searches_to_the_cpu(
+    compare, monkeypatch, least_cells, core_speed, on_cpu
+):
+    disguise(monkeypatch, is_software=False, has_compute=False)
+    monkeypatch.setattr("glsw.search.scan.LEAST_TIMED_CELLS", least_cells)
+    monkeypatch.setattr(speed, "_CELLS_PER_CORE", core_speed)
+    monkeypatch.setattr(speed, "_SUBJECTS", 64)
     outcome = compare(*BEST, "--stats", "stats.json")
     assert outcome.rows == [["2407"], ["1112"], ["434"]]
     assert outcome.err.count("glsw: using ") == 1
-    on_cpu = json.loads(Path("stats.json").read_text())["kernel"] == "cpu"
-    assert on_cpu == (is_large and device.is_software)
+    assert (json.loads(Path("stats.json").read_text())["kernel"] == "cpu") == on_cpu
 
 
 def test_devices_lists_the_device_and_its_kernels(glsw, device):

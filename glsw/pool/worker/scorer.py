@@ -12,9 +12,10 @@ from glsw.host.scoring import Scoring
 from glsw.host.scoring.profiles import Costs, Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import SequenceSet
-from glsw.kernels.engine import Engine, software_objection
+from glsw.kernels.engine import Engine
 from glsw.kernels.protocol import BOUND, SCAN
 from glsw.kernels.scanner import RESIDENT_BYTES_PER_LETTER, Scanner
+from glsw.kernels.speed import software_objection
 from glsw.options import DeviceOptions
 from glsw.pool.blocks import Block, Pace, corner
 from glsw.pool.messages import AlignTask, ScanTask, Scored, WorkerInfo
