@@ -30,6 +30,8 @@ def test_an_output_file_holds_what_stdout_would(compare):
 
 def test_the_summary_goes_to_stderr_unless_quiet(compare):
     summary = r"glsw: CPU, \d+ cores?, cpu kernel: 13,911,994 cells in [\d.]+ s, [\d.,]+ GCUPS\n"
+    stages = "reading T, starting T, scanning T, aligning T, writing T".replace("T", r"[\d.]+")
+    summary = rf"glsw: [\d.]+ s in all: {stages}(, the rest [\d.]+| \(overlapping\))\n{summary}"
     assert re.fullmatch(summary, compare(*BEST).err)
     assert compare(*BEST, "--quiet") == (0, BEST_SCORES, "")
 

@@ -29,9 +29,13 @@ VARIANTS = [
         for count in (1, 4)
     ),
     *(
-        ("wavefront.comp", Variant(half, shuffle, 16, (SHAPE,), (128, 1024)).defines(SHAPE))
+        (
+            "wavefront.comp",
+            Variant(half, shuffle, 16, (SHAPE,), (128, 1024), 1).defines(SHAPE, bound),
+        )
         for half in (Half.NONE, Half.AMD)  # the validator does not know NVIDIA's extension
         for shuffle in (False, True)
+        for bound in (False, True)
     ),
 ]
 

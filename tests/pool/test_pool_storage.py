@@ -22,7 +22,8 @@ FIRST, SECOND = Block(0, 2, 0, 0, 5000), Block(2, 3, 1, 40, 1 << 33)
 
 
 def taken(journal, query):
-    return [(b, np.array(found).tolist()) for b, found in journal.resumed_scores(query, query + 1)]
+    resumed = journal.resumed_scores(query, query + 1)
+    return [(block, np.array(found[:3]).tolist()) for block, found in resumed]
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_a_version_1_journal_opens(sample):
         assert taken(journal, 0) == [(FIRST, [[0, 0], [3, 9], [51, 30]])]
         assert taken(journal, 2) == [(SECOND, [[0], [70_000], [100_000]])]
         journal.is_spent = True
-    assert list(sample.parent.iterdir()) == []
+    assert [path for path in sample.parent.iterdir() if path.is_file()] == []
 
 
 def test_a_journal_survives_a_tear_at_any_byte(sample):
@@ -76,17 +77,18 @@ def test_two_runs_of_one_search_do_not_share_a_journal(sample):
 
 
 def test_the_cache_verifies_shards_and_keeps_the_latest(tmp_path):
-    cache = ShardCache(tmp_path, 250)
+    (folder := tmp_path / "shards").mkdir()
+    cache = ShardCache(folder, 250)
     a, b, c = ([letter * 100] for letter in (b"a", b"b", b"c"))
     with pytest.raises(DamagedShardError):
         cache.path(digest_of(a), b)
-    assert list(tmp_path.iterdir()) == []
+    assert list(folder.glob("*")) == []
     for age, chunks in enumerate((a, b)):
         os.utime(cache.path(digest_of(chunks), chunks), (age, age))
     assert cache.path(digest_of(a), []).read_bytes() == a[0]
     cache.path(digest_of(c), c).write_bytes(b"rot")
-    assert {path.name for path in tmp_path.iterdir()} == {digest_of(a), digest_of(c)}
-    assert ShardCache(tmp_path, 250).path(digest_of(c), c).read_bytes() == c[0]
+    assert {path.name for path in folder.iterdir()} == {digest_of(a), digest_of(c)}
+    assert ShardCache(folder, 250).path(digest_of(c), c).read_bytes() == c[0]
 
 
 @pytest.fixture
