@@ -208,8 +208,8 @@ def parse_top_scores(table: str, query_count: int) -> TopScores:
     return [sorted(each, reverse=True)[:TOP] for each in scores]
 
 
-def best_of_copies(scores: Iterable[Sequence[int] | Scores], copies: int) -> TopScores:
-    """The top scores that `copies` of a database give, from each query's scores in one."""
+def top_scores(scores: Iterable[Sequence[int] | Scores], copies: int = 1) -> TopScores:
+    """Each query's best, if every subject occurs `copies` times."""
     return [np.sort(each)[::-1][:TOP].repeat(copies)[:TOP].tolist() for each in scores]
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import harness
 import numpy as np
+import workloads
 from harness import BLOSUM62, CORES, TOP, Record, Run, Scores, ToolError, TopScores, run
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Workload:
     name: str
     folder: Path
     queries: list[Record]
-    subjects: list[Record]  # one copy
+    subjects: list[Record]  # the first copy; the others are mutated
     copies: int
 
     @cached_property
@@ -38,11 +39,17 @@ class Workload:
 
     @cached_property
     def database_file(self) -> Path:
-        return harness.write_fasta(self.folder / f"{self.name}.fa", self.subjects, self.copies)
+        return workloads.write_large_database(
+            self.folder / f"{self.name}.fa", self.subjects, self.copies
+        )
+
+    @cached_property
+    def database(self) -> list[Record]:
+        return harness.read_fasta(self.database_file)
 
     @cached_property
     def residues(self) -> int:
-        return harness.residue_count(self.subjects) * self.copies
+        return harness.residue_count(self.database)
 
     @property
     def cells(self) -> int:
@@ -50,8 +57,7 @@ class Workload:
 
     @property
     def description(self) -> str:
-        sizes = harness.describe(self.queries, self.subjects, self.copies)
-        return f"{sizes}, {self.copies} x the database"
+        return harness.describe(self.queries, self.database)
 
     def empty_folder(self) -> Path:
         """For a made database: no run may profit from the one before."""
@@ -121,8 +127,8 @@ def pyopal_sample(work: Workload, _options: argparse.Namespace) -> Sample:
     process = run(sys.executable, __file__, work.query_file, work.database_file, path)
     with np.load(path) as saved:
         scores, seconds = saved["scores"], saved["seconds"].tolist()
-    top = harness.best_of_copies(scores, 1)
-    return Sample([process], top, sum(seconds), seconds, scores[:, : len(work.subjects)])
+    top = harness.top_scores(scores)
+    return Sample([process], top, sum(seconds), seconds, scores)
 
 
 def pyopal_process(queries: Path, database: Path, out: Path) -> None:

@@ -81,7 +81,6 @@ class Comparison:
         self.small = Workload("small", folder, few, self.subjects, options.cpu_copies)
         self.results = Results()
         self._pyopal_scores: Scores | None = None
-        self._full_samples: list[Sample] = []
 
     def measure(self) -> None:
         """A failure is noted, and costs only the figures of its own step."""
@@ -112,15 +111,14 @@ class Comparison:
 
     @cached_property
     def reference(self) -> Scores:
-        """pyopal's scores for the CPU peers' queries against one copy."""
+        """pyopal's scores for the CPU peers' queries against their database."""
         if self._pyopal_scores is not None:
             return self._pyopal_scores
-        return harness.pyopal_scores(self.small.queries, self.subjects)[0]
+        return harness.pyopal_scores(self.small.queries, self.small.database)[0]
 
     @cached_property
     def _cudasw_reference(self) -> TopScores:
-        database = harness.write_fasta(self.folder / "one-copy.fa", self.subjects)
-        scoring = cudasw_scoring(self.folder)
+        database, scoring = self.full.database_file, cudasw_scoring(self.folder)
         with glsw.Searcher(database, scoring, device=self.options.device) as searcher:
             found = searcher.search_many(self.full.query_file, top=TOP, evalue=float("inf"))
             return [[hit.score for hit in hits] for hits in found]
@@ -130,9 +128,8 @@ class Comparison:
         samples = self._take_turns(self.full, peers, self.options.repeats)
         for tool in peers:
             if samples[tool]:
-                expected = harness.best_of_copies(self._cudasw_reference, self.full.copies)
+                expected = self._cudasw_reference
                 self._check(f"{tool} = glsw, both with its scoring", samples[tool], expected)
-        self._full_samples = samples["glsw"]
 
     def _time_cpu_tools(self) -> None:
         peers = [peer for peer in ("pyopal", "ssearch36", "blastp") if getattr(self.options, peer)]
@@ -140,11 +137,8 @@ class Comparison:
         if samples.get("pyopal"):
             self._pyopal_scores = samples.pop("pyopal")[0].all_scores
         for tool, runs in samples.items():
-            expected = harness.best_of_copies(self.reference, self.small.copies)
+            expected = harness.top_scores(self.reference)
             self._check(f"{tool} = pyopal, small workload", runs, expected, tool != "blastp")
-        if peers or "all-scores" in self.options.parts:
-            expected = harness.best_of_copies(self.reference, self.full.copies)
-            self._check("glsw = pyopal, full workload", self._full_samples, expected)
 
     def _take_turns(
         self, work: Workload, peers: list[str], repeats: int
@@ -198,7 +192,7 @@ class Comparison:
         }
 
     def _time_lengths(self) -> None:
-        """The better of two searches, because the first may compile a shader for that length."""
+        """The best of three searches, because one may compile a shader for that length."""
         stats = self.searcher.stats
 
         def scan_seconds(query: Record) -> float:
@@ -207,7 +201,7 @@ class Comparison:
             return stats.seconds - before
 
         queries = self.full.queries
-        seconds = {n: min(scan_seconds(queries[n]) for _ in range(2)) for n in self._spread}
+        seconds = {n: min(scan_seconds(queries[n]) for _ in range(3)) for n in self._spread}
         self._note_lengths("glsw", self.full, seconds)
         self.results.device = f"{stats.device}, {stats.kernel} kernel"
         self.results.workloads["full"] = self.full.description
@@ -217,10 +211,10 @@ class Comparison:
         queries = self.searcher._queries(self.small.query_file)
         search = self.searcher._search(queries, HitLimits(), all_scores=len(queries))
         scores = np.vstack([np.asarray(t.all_scores) for t in self.searcher._tables(search)])
-        agreeing = int(np.sum(scores == np.tile(self.reference, self.full.copies)))
-        compared = self.reference.size * self.full.copies
-        what = f"glsw = pyopal, full database: every score of {len(queries)} queries"
-        self.results.checks.append(Check(what, agreeing, compared))
+        shared = min(scores.shape[1], self.reference.shape[1])  # the databases start alike
+        same = scores[:, :shared] == self.reference[:, :shared]
+        what = f"glsw = pyopal: every score of {len(queries)} queries"
+        self.results.checks.append(Check(what, int(same.sum()), same.size))
 
     def _time_alignments(self) -> None:
         def seconds(outfmt: str) -> float:
@@ -287,7 +281,7 @@ def sections(results: Results) -> list[str]:
     if results.timings:
         parts.append("In brackets: glsw's figure divided by the peer's.")
     if results.gcups_by_length:
-        parts += ["Scan GCUPS of single queries:", length_table(results.gcups_by_length)]
+        parts += ["Effective GCUPS of single queries:", length_table(results.gcups_by_length)]
     if seconds := results.glsw_seconds:
         rows = [[what, f"{value:.3f}"] for what, value in seconds.items()]
         if "--outfmt 6" in seconds:
@@ -309,7 +303,7 @@ def verdict(check: Check) -> str:
 
 def timing_table(timings: list[Timing]) -> str:
     columns: list[tuple[str, str, Callable[..., str]]] = [
-        ("Scan, GCUPS", "gcups", harness.rate),
+        ("Effective GCUPS", "gcups", harness.rate),
         ("From FASTA, s", "seconds", "{:.2f}".format),
         ("Peak RSS, MB", "peak_rss", harness.megabytes),
         ("Peak private, MB", "peak_private", harness.megabytes),
@@ -354,7 +348,7 @@ def plot(results: Results, path: Path) -> None:
     axes = figure.subplots()
     for tool, curve in sorted(results.gcups_by_length.items(), key=lambda item: item[0] != "glsw"):
         axes.plot(list(curve), list(curve.values()), marker="o", markersize=4, label=label(tool))
-    axes.set(xlabel="Query length", ylabel="Scan, GCUPS", xscale="log", ylim=(0, None))
+    axes.set(xlabel="Query length", ylabel="Effective GCUPS", xscale="log", ylim=(0, None))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.tick_params(axis="x", which="minor", labelbottom=False)

@@ -83,7 +83,7 @@ def search(
     one_copy: TopScores,
 ) -> Point:
     runs = [harness.run_compare(queries, database, options.device) for _ in range(options.repeats)]
-    expected = harness.best_of_copies(one_copy, copies)
+    expected = harness.top_scores(one_copy, copies)
     point = Point(
         source,
         copies,

@@ -91,7 +91,7 @@ class DeviceTable:
         more = thresholds.surcharges or Surcharges(
             self.shortest[:1], np.zeros((count, 1), np.uint8)
         )
-        bands = more.bands(self.shortest).astype(np.uint8)
+        bands = more.falling_bands(self.shortest)
         with Arena(device) as arena:
             bind_storage(
                 self.buffer, found, arena.upload(floors), *map(arena.upload, (bands, more.amounts))

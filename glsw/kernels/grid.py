@@ -15,7 +15,7 @@ from glsw.kernels.protocol import Bound, Resident, Table
 
 _SAMPLE_SHARE, _SAMPLE_PIECES, _SAMPLE_PROFILES = 1 / 32, (32, 512), 16
 _LARGEST_TRIAL = 1 / 8  # of the cells
-_SPARE_LEADERS = 8
+_SPARE_LEADERS, _PAIRS_AT_ONCE, _PIECES_TO_A_LEADER = 8, 200, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Grid:
 
     @property
     def cells(self) -> int:
-        return len(self.profiles.rows) * int(self.pieces.lengths.sum())
+        return len(self.profiles.rows) * self.pieces.letter_count
 
     def scores(self) -> Scores:
         """The exact score of each pair that reaches its threshold, and maybe of others."""
@@ -59,7 +59,7 @@ class Grid:
         scanned = engine.clock()
         found, effort, rescored = Scores.joined([]), 0, 0
         # The highest bounds go first, as their exact scores raise the floor for the rest.
-        for leaders in (2 * thresholds.best + _SPARE_LEADERS, 0) if thresholds.best else (0,):
+        for leaders in (self._leaders, 0) if thresholds.best else (0,):
             asked = replace(thresholds.raised(self._cutoffs(found)), best=leaders)
             new = self._above(table, asked, bound.ceiling)
             if leaders:
@@ -73,6 +73,8 @@ class Grid:
             with self._counted(cells):
                 found = Scores.joined([found, new._replace(values=self._rescore(new))])
             effort, rescored = effort + more, rescored + cells
+            if leaders and (new.nth_best(leaders, len(self.profiles)) < self._cutoffs(found)).all():
+                break
         engine.tally.bounded_cells += self.cells
         engine.tally.rescored_cells += rescored
         record.note(bound, scanned - started, engine.clock() - scanned, effort / self.cells)
@@ -86,8 +88,7 @@ class Grid:
         if self.cells < bound.least_cells or not self.thresholds.is_choosy:
             return False
         # The leaders are rescored whatever their bounds, and of few pieces they are a large share.
-        leaders = 2 * self.thresholds.best + _SPARE_LEADERS if self.thresholds.best else 0
-        if not self._is_affordable(bound, self.cells * leaders // len(self.pieces)):
+        if not self._is_affordable(bound, self.cells * self._leaders // len(self.pieces)):
             return False
         if engine.bound_record.pays:
             return True
@@ -118,6 +119,12 @@ class Grid:
         return self._is_affordable(bound, self._cells_of(candidates, bound.pair_padding))
 
     @property
+    def _leaders(self) -> int:
+        """For each profile. A few pairs take as long as some more, which may save a round."""
+        free = min(_PAIRS_AT_ONCE // len(self.profiles), len(self.pieces) // _PIECES_TO_A_LEADER)
+        return self.thresholds.best and max(2 * self.thresholds.best + _SPARE_LEADERS, free)
+
+    @property
     def _must(self) -> bool:
         return self.engine.options.scan == "bound"
 
@@ -144,12 +151,7 @@ class Grid:
 
     def _cutoffs(self, exact: Scores) -> Indices:
         """The floors, raised by these exact scores."""
-        nth_best, best = np.zeros(len(self.profiles), np.int64), self.thresholds.best
-        if best:
-            leaders = exact.take(exact.leading(best))
-            counts = np.bincount(leaders.profiles, minlength=len(nth_best))
-            nth_best[counts == best] = leaders.values[np.cumsum(counts)[counts == best] - 1]
-        return self.thresholds.cutoffs(nth_best)
+        return self.thresholds.cutoffs(exact.nth_best(self.thresholds.best, len(self.profiles)))
 
     def _keys(self, found: Scores) -> Indices:
         return found.profiles * len(self.pieces) + found.subjects

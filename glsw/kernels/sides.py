@@ -33,7 +33,7 @@ def padded_cells(kernel: Kernel, packed: Indices, rows: int) -> float:
 def swapped_cells(kernel: Kernel, pieces: Pieces, profiles: Profiles, workspace: int) -> float:
     """What a scan costs the other way round."""
     has_letters = len(profiles.costs.table) == LETTERS  # a position-specific row stands for none
-    rows = int(pieces.lengths.sum())
+    rows = pieces.letter_count
     words = scan_words(kernel, pieces.lengths, len(profiles))
     fits = len(profiles.rows) <= kernel.part_letters(workspace) and words.sum() <= most_words(
         workspace

@@ -14,7 +14,7 @@ from glsw.host.sequences import Indices, distinct, offsets_of, spans
 MARGIN_WORDS = 64  # lanes read ahead of a segment and behind it
 
 _SEGMENTS_WANTED = 4096  # several times what the largest GPU runs at once
-_SEGMENTS_AT_ONCE = 700
+_SEGMENTS_AT_ONCE = 1400
 # A pass ends when its last segment does, so the last ones are made short.
 _SHORT_SHARE = 0.1
 _SHORT_DIVISOR = 4

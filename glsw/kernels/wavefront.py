@@ -17,7 +17,7 @@ from glsw.kernels.known_answers import KnownScores
 from glsw.kernels.protocol import BOUND, SCAN, Bound, Resident, Table
 from glsw.kernels.selftest import check_clearing, warn_of_fallback
 from glsw.kernels.tracks import Segments, Strips, Tracks
-from glsw.kernels.wavefront_shapes import Shape, Variant
+from glsw.kernels.wavefront_shapes import MOST_BOUND_ROWS, Shape, Variant
 
 _MOST_PART_LETTERS = 1 << 28
 _UPLOAD_BYTES = 1 << 18
@@ -38,7 +38,7 @@ class WavefrontKernel:
         self.costs = costs
         self.variant = variant
         self.ceiling = variant.ceiling
-        self.bound: Bound | None = Bound(variant.ceiling, 1.45, 8 if variant.half else 4, 2e10, 256)
+        self.bound: Bound | None = Bound(variant.ceiling, 1.6, 8 if variant.half else 4, 5e10, 256)
         self.width = 2 * variant.tracks
         self.collector = Collector(arena)
         self.edges, self.scores = Scratch(arena), Scratch(arena)
@@ -74,7 +74,9 @@ class WavefrontKernel:
         def cheapest(shapes: list[Shape]) -> Shape:
             return min(shapes, key=lambda shape: shape.cost(lengths))
 
-        best, ready = cheapest(self._shapes), [s for s, kind in self.programs if kind == bounded]
+        low = [shape for shape in self._shapes if bounded and shape.rows <= MOST_BOUND_ROWS]
+        best = cheapest(low or self._shapes)
+        ready = [shape for shape, kind in self.programs if kind == bounded]
         if best in ready:
             return best, bounded
         if ready:
@@ -139,7 +141,7 @@ class _ResidentTracks:
             slots = np.zeros((self._slot_count, 2), np.uint32)
             slots[: len(pieces), 0] = pieces.starts[tracks.order]
             slots[: len(pieces), 1] = pieces.lengths[tracks.order]
-            self._shortest = slots[3::4, 1].astype(np.int64)
+            self._shortest = slots[3::4, 1][::-1].astype(np.int64)[::-1]  # searched backwards
             codes = arena.upload(self._kernel.costs.codes)
             first_words = arena.upload(tracks.first_words.astype(np.uint32))
             progress = arena.zeros(4)
@@ -184,6 +186,7 @@ class _ResidentTracks:
                 firstRow=costs.table.size,
                 firstNote=2 * streams,
                 carriesPerStream=segments.carry_count,
+                gapOpen=variant.cost_word(costs.gap_first - costs.gap_extend),
                 gapFirst=variant.cost_word(costs.gap_first),
                 gapExtend=variant.cost_word(costs.gap_extend),
                 gapBlock=variant.cost_word(min(costs.gap_first, _BLOCK_ROWS * costs.gap_extend)),

@@ -12,6 +12,8 @@ from glsw.host.scoring.profiles import LETTERS, SCORE_LIMIT, Costs, Rows
 from glsw.host.sequences import Indices
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
+# The bound needs few registers, so its profile's shared memory limits how many groups run at once.
+MOST_BOUND_ROWS = 24
 _LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
 _STEP_OVERHEAD_ROWS = 2.5  # what a lane spends on each column beside its rows
 

@@ -96,7 +96,7 @@ def test_a_fault_is_caught(file, shader, kernel, old, new, right, monkeypatch, c
         ("higher(pairOf(E[block]), f)", "f"),
         ("higher(pairOf(E[block]), f)", "pairOf(E[block])"),
         ("less(f, gapBlock)", "less(f, 2u * gapFirst)"),
-        ("less(pairOf(E[block]), gapExtend)", "less(pairOf(E[block]), gapBlock)"),
+        ("less(inside, gapExtend)", "less(inside, gapBlock)"),
     ],
 )
 def test_a_bound_that_is_too_low_is_caught(old, new, right, monkeypatch, caplog):

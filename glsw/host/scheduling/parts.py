@@ -5,6 +5,7 @@ that much therefore hold every alignment whole, and a subject's score is that of
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,10 @@ class Pieces:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    @cached_property
+    def letter_count(self) -> int:
+        return int(self.lengths.sum())
 
     def take(self, some: Indices) -> "Pieces":
         lengths = self.lengths[some]

@@ -20,6 +20,12 @@ class Surcharges(NamedTuple):
     def bands(self, lengths: Indices) -> Indices:
         return self.lengths[1:].searchsorted(lengths, side="right")
 
+    def falling_bands(self, lengths: Indices) -> Bytes:
+        """Quicker, for lengths that never rise."""
+        starts = lengths[::-1].searchsorted(self.lengths[1:])
+        counts = np.diff(starts, prepend=0, append=len(lengths))
+        return np.arange(len(counts), dtype=np.uint8)[::-1].repeat(counts[::-1])
+
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
@@ -128,6 +134,15 @@ class Scores(NamedTuple):
         order = np.argsort((self.profiles << 32) - self.values)
         profiles = self.profiles[order]
         return order[np.arange(len(order)) - profiles.searchsorted(profiles) < count]
+
+    def nth_best(self, n: int, profile_count: int) -> Indices:
+        """For each profile; 0 if it has fewer rows, or if `n` is 0."""
+        values = np.zeros(profile_count, np.int64)
+        if n:
+            leaders = self.take(self.leading(n))
+            counts = np.bincount(leaders.profiles, minlength=profile_count)
+            values[counts == n] = leaders.values[np.cumsum(counts)[counts == n] - 1]
+        return values
 
     def dense(self, profiles: int, subjects: int) -> Indices:
         """The [profile, subject] table of distinct pairs, with 0 for those left out."""

@@ -65,6 +65,7 @@ def _bound(
 ) -> Vector:
     """The recurrence of wavefront_column.glsl, transposed: a row's four cells share their gaps."""
     _, first, extend, crossing = costs
+    opening = minus(first, extend)
     corner = h0 = h1 = h2 = down = costs[0]
     for row in range(height):
         at = offset(scores, rows[row])
@@ -72,11 +73,11 @@ def _bound(
         m2, m3 = plus(h1, load(at, 2)), plus(h2, load(at, 3))
         top = maximum(maximum(m0, m1), maximum(m2, m3))
         corner, across = load(edges, 2 * row), load(edges, 2 * row + 1)
-        best, opened, entering = maximum(best, top), minus(top, first), maximum(down, across)
-        gap = maximum(entering, opened)
+        best, entering = maximum(best, top), maximum(down, across)
+        gap = maximum(entering, minus(top, opening))
         h0, h1, h2 = maximum(m0, entering), maximum(m1, gap), maximum(m2, gap)
-        across = maximum(minus(across, crossing), opened)
-        down = maximum(minus(down, extend), across)
+        across = maximum(minus(across, crossing), minus(top, first))
+        down = minus(gap, extend)
         store(edges, 2 * row, maximum(m3, gap))
         store(edges, 2 * row + 1, across)
     return best

@@ -59,7 +59,7 @@ class CpuKernel:
 
     def scores(self, profiles: Profiles, pieces: Pieces) -> Job[Values]:
         """What overflows is scanned again in wider integers, or, if it is little, pair by pair."""
-        cells = len(profiles.rows) * int(pieces.lengths.sum())
+        cells = len(profiles.rows) * pieces.letter_count
         values = np.full((len(profiles), len(pieces)), SCORE_LIMIT, np.int32)
         left = cells
         kinds: list[tuple[Integer, int]] = [(np.int8, 1), (np.int16, _WIDE_COST)]

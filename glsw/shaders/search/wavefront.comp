@@ -46,7 +46,7 @@ layout(std430, binding = 7) buffer Progress { uint stepsRun; };
 
 uniform uint passNumber, wordsPerTrack, scoresPerQuery;
 uniform uint streamCount, firstRow, firstNote, carriesPerStream;
-uniform uint gapFirst, gapExtend, gapBlock;
+uniform uint gapOpen, gapFirst, gapExtend, gapBlock;
 uniform uint zero;  // NVIDIA's compiler takes two instructions to set a register to a constant 0
 
 shared uvec4 profile[PROFILE_SIZE];  // [letter][vector][lane]

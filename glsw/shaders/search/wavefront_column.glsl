@@ -42,12 +42,12 @@ void column(uint firstLetter, uint secondLetter, uint lane, inout Pair h, inout 
             }
             Pair top = higher(higher(M[0], M[1]), higher(M[2], M[3]));
             best = higher(best, top);
-            Pair opened = less(top, gapFirst), arriving = higher(pairOf(E[block]), f);
-            Pair inside = higher(arriving, opened);
+            Pair arriving = higher(pairOf(E[block]), f);
+            Pair inside = higher(arriving, less(top, gapOpen));
             H[row] = stored(higher(M[0], arriving));
             for (int r = 1; r < BLOCK; r++) H[row + r] = stored(higher(M[r], inside));
-            f = higher(less(f, gapBlock), opened);
-            E[block] = stored(higher(less(pairOf(E[block]), gapExtend), f));
+            f = higher(less(f, gapBlock), less(top, gapFirst));
+            E[block] = stored(less(inside, gapExtend));
         }
     }
     h = pairOf(H[ROWS - 1]);
