@@ -15,6 +15,7 @@ from glsw.host.scheduling.scheduler import Job, Result, Scheduler
 from glsw.host.scoring.profiles import Costs, Pairs
 from glsw.host.scoring.scores import Tally
 from glsw.host.sequences import Indices
+from glsw.host.simd import native
 from glsw.kernels.aligner import Aligner
 from glsw.kernels.cpu.aligner import exact_scores
 from glsw.kernels.cpu.kernel import CpuKernel
@@ -59,7 +60,7 @@ class BoundRecord:
         self.pays, self.scans_without = self.seconds_saved > -_LATENCY_SECONDS, 0
         if share:
             cost, assumed = (
-                rescoring / scanning / share,
+                rescoring / max(scanning, 1e-6) / share,
                 self.rescoring_cost or bound.rescoring_cost,
             )
             self.rescoring_cost = min(cost, assumed) if self.pays else cost
@@ -128,10 +129,10 @@ class Engine:
 
     @property
     def setup_seconds(self) -> float:
-        return self._arena.device.setup_seconds if self._arena else 0
+        return self._arena.device.setup_seconds if self._arena else native.loading_seconds()
 
     def clock(self) -> float:
-        """Seconds, which stand still while a shader is compiled and tested."""
+        """Seconds, which stand still while a kernel is made ready."""
         return time.perf_counter() - self.setup_seconds
 
     def take_tally(self) -> Tally:

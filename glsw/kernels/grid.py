@@ -73,7 +73,8 @@ class Grid:
             with self._counted(cells):
                 found = Scores.joined([found, new._replace(values=self._rescore(new))])
             effort, rescored = effort + more, rescored + cells
-            if leaders and (new.nth_best(leaders, len(self.profiles)) < self._cutoffs(found)).all():
+            needed = np.minimum(self._cutoffs(found), bound.ceiling)  # which stands for any score
+            if leaders and (new.nth_best(leaders, len(self.profiles)) < needed).all():
                 break
         engine.tally.bounded_cells += self.cells
         engine.tally.rescored_cells += rescored

@@ -168,7 +168,7 @@ class _DeviceBackend:
         stats.device, stats.kernel = engine.device_name, engine.kernel.name
         stats.cells += cells
         stats.add(engine.take_tally())
-        self._device.rows_per_second = rows / (stats.seconds - before)
+        self._device.rows_per_second = rows / max(stats.seconds - before, 1e-6)
         return scores
 
     def _align(self, pairs: Pairs) -> Parts:

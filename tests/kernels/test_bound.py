@@ -12,6 +12,7 @@ from glsw.host.scheduling.parts import Part
 from glsw.host.scheduling.scheduler import unmetered
 from glsw.host.scoring import Scoring
 from glsw.host.scoring.profiles import Costs, Profiles
+from glsw.host.scoring.scores import Thresholds
 from glsw.kernels import collector, scanner, wavefront
 from glsw.kernels.sides import Swapped
 from glsw.kernels.wavefront_shapes import Half, Shape, variant_of
@@ -130,6 +131,19 @@ def test_hits_are_those_of_the_exact_scan(options, arrangement, monkeypatch):
     if arrangement != "pair by pair":
         assert 0 < stats.rescored_cells < stats.bounded_cells == stats.cells
         assert "effective GCUPS" in stats.rates()
+
+
+@pytest.mark.parametrize("kernel", ["wavefront-half", "cpu"])
+def test_the_best_is_found_among_many_whose_bounds_overflow(device, kernel):
+    scoring = Scoring()
+    subjects = ["W" * length for length in (*range(190, 202), 220, *range(202, 214))]
+    with engine_of(device, kernel, scoring, scan="bound") as engine:
+        searcher = scanner.Scanner(
+            engine, database_of([s + "P" * (260 - len(s)) for s in subjects])
+        )
+        found = searcher.scan(profiles_of(scoring, ["W" * 220]), Thresholds(np.array([1]), best=1))
+        searcher.release()
+    assert found.values.max() == 220 * 11
 
 
 @pytest.mark.parametrize("are_relatives", [False, True])

@@ -7,10 +7,12 @@ second. Another process compiles, so that glsw and its user's Numba never see ea
 import ctypes
 import hashlib
 import logging
+import math
 import os
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,6 +36,7 @@ Argument = int | NDArray[Any]
 _log = logging.getLogger("glsw")
 _loading = threading.Lock()
 _loaded: dict[tuple[str, tuple[str, ...]], tuple[Callable[..., None], object]] = {}
+_waits: list[list[float]] = []  # each one's start and end
 _DIGEST_BYTES = 32
 _CACHE_LINE = 64
 
@@ -46,8 +49,18 @@ def call(name: str, should_stop: Callable[[], bool], *arguments: Argument) -> No
     kinds, values = zip(*map(_passed, arguments), strict=True)
     with _loading:
         if (name, kinds) not in _loaded:
-            _loaded[name, kinds] = _load(cached_code(name, kinds, should_stop), kinds)
+            _waits.append(wait := [time.perf_counter(), math.inf])
+            try:
+                _loaded[name, kinds] = _load(cached_code(name, kinds, should_stop), kinds)
+            finally:
+                wait[1] = time.perf_counter()
     _loaded[name, kinds][0](*values)
+
+
+def loading_seconds() -> float:
+    """Spent so far on compiling and loading, which holds up every call."""
+    now = time.perf_counter()
+    return sum(max(0, min(end, now) - start) for start, end in _waits)
 
 
 def scratch(vectors: int, kind: Integer) -> NDArray[Any]:
