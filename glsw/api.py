@@ -6,7 +6,8 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,19 @@ from numpy.typing import NDArray
 
 from glsw.devices import gpu_numbers
 from glsw.errors import DeviceError, InputError, OptionError
-from glsw.host.alphabets import DNA, Alphabet, choose_alphabet, guess_alphabet
+from glsw.host.alphabets import (
+    DNA,
+    PROTEIN,
+    Alphabet,
+    choose_alphabet,
+    guess_alphabet,
+    side_to_translate,
+)
 from glsw.host.hits import Hit
 from glsw.host.io.limits import QUERY_SPILL_BYTES
 from glsw.host.io.output import refuse_overwriting, text_output
 from glsw.host.io.progress import Progress
-from glsw.host.io.reading import as_sequences, is_path
+from glsw.host.io.reading import as_sequences, paths_in
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import SequenceSet
@@ -32,6 +40,7 @@ from glsw.options import (
     QueryOptions,
     SearchOptions,
     bytes_of,
+    checked_threads,
     split_device,
 )
 from glsw.pool import require_extra
@@ -43,6 +52,7 @@ from glsw.search.rank import HitTable
 from glsw.search.request import Database, Search
 from glsw.search.scan import Hardware, OneDevice
 from glsw.search.stats import Stats
+from glsw.threads import allowance_of, keeping_to
 
 _log = logging.getLogger("glsw")
 
@@ -51,7 +61,7 @@ class Searcher:
     """A database, kept on the GPU for as many searches as you like. Any thread may use it.
 
     `database`, like every query, is a path, a sequence (str, Seq or SeqRecord) or a list of
-    sequences. With no `scoring`, it is BLOSUM62 11/1 for protein and 2/-3 5/2 for DNA. The other
+    either. With no `scoring`, it is BLOSUM62 11/1 for protein and 2/-3 5/2 for DNA. The other
     arguments are the options of `glsw compare`; `gpu_memory` is in bytes, or a size like "2G".
     `pool` is a pool's folder, or a `distributed.Client` of your own cluster.
 
@@ -78,10 +88,16 @@ class Searcher:
         min_video_memory: int | str | None = None,
         pool_wait: float = DEFAULT_POOL_WAIT,
         scan: str = "auto",
+        translate: str = "auto",
+        genetic_code: int = 1,
+        composition: str = "none",
+        dbsize: int | None = None,
+        threads: int | None = None,
     ) -> None:
         if not isinstance(scoring, Scoring | None):
             raise OptionError(f"scoring is {scoring!r}. Give a glsw.Scoring, or None.")
-        self._query_options = QueryOptions(strand, mask)
+        self._options = QueryOptions(**keywords_for(QueryOptions, locals()))
+        self._allowance = allowance_of(checked_threads(threads))
         device, all_devices = split_device(device)
         memory, least = bytes_of(gpu_memory), bytes_of(min_video_memory, "min-video-memory")
         # First, so that the device starts while the database is read, and mistakes show early.
@@ -93,14 +109,21 @@ class Searcher:
         )
         self._close = weakref.finalize(self, self._hardware.close)
         try:
-            with self.stats.timing("total_seconds"), self.stats.timing("read_seconds"):
-                self._source = database if is_path(database) else None
+            with self._reading():
+                self._sources, self._is_guessed = paths_in(database), scoring is None
                 if isinstance(database, Deferred):
-                    database, scoring = database.read()
-                self._guessed_alphabet = scoring is None
-                subjects = as_sequences(database, "subject")
-                scoring = scoring or _default_scoring(guess_alphabet(subjects))
-                self._database = Database(subjects, scoring, self._query_options)
+                    (subjects, scoring, translate), self._is_guessed = database.read(), False
+                else:
+                    subjects = as_sequences(database, "subject")
+                self._may_translate = translate == "auto" and (
+                    self._is_guessed or genetic_code != 1
+                )
+                self._is_warned = isinstance(database, Deferred) or translate != "auto"
+                if scoring is None:
+                    is_plain = translate in ("auto", "none")
+                    scoring = _default_scoring(guess_alphabet(subjects) if is_plain else PROTEIN)
+                self._database = self._made(subjects, scoring, translate)
+                self._translated: dict[str, Database] = {}
         except BaseException:
             self.close()
             raise
@@ -142,10 +165,15 @@ class Searcher:
         ties: bool = False,
         evalue: float = 10.0,
         min_score: int = 1,
+        max_hsps: int = 1,
+        min_identity: float = 0,
+        min_query_cover: float = 0,
+        min_subject_cover: float = 0,
+        order: str = "score",
     ) -> list[Hit]:
         """One query's hits, best first. A hit works out its alignment when first asked for it."""
-        limits = HitLimits(top, ties, evalue, min_score)
-        (table,) = self._tables(self._search(self._single(query), limits))
+        limits = HitLimits(**keywords_for(HitLimits, locals()))
+        (table,) = self._hit_tables(self._single(query), limits, False)
         return table.hits()
 
     def search_many(
@@ -156,16 +184,19 @@ class Searcher:
         ties: bool = False,
         evalue: float = 10.0,
         min_score: int = 1,
+        max_hsps: int = 1,
+        min_identity: float = 0,
+        min_query_cover: float = 0,
+        min_subject_cover: float = 0,
+        order: str = "score",
         alignments: bool = False,
     ) -> Iterator[list[Hit]]:
         """Each query's hits, as they are found; faster than one `search` after another.
 
         With `alignments`, all hits are aligned together, on the GPU where it can do so.
         """
-        limits = HitLimits(top, ties, evalue, min_score)
-        tables = self._tables(
-            self._search(self._queries(queries), limits, math.inf if alignments else 0)
-        )
+        limits = HitLimits(**keywords_for(HitLimits, locals()))
+        tables = self._hit_tables(self._queries(queries), limits, alignments)
         return (hits for table in tables for hits in table.by_query(table.hits()))
 
     def write(
@@ -178,6 +209,11 @@ class Searcher:
         ties: bool = False,
         evalue: float = 10.0,
         min_score: int = 1,
+        max_hsps: int = 1,
+        min_identity: float = 0,
+        min_query_cover: float = 0,
+        min_subject_cover: float = 0,
+        order: str = "score",
         plot: str | os.PathLike[str] | None = None,
         progress: bool = False,
     ) -> None:
@@ -185,14 +221,14 @@ class Searcher:
 
         For many hits, this is much quicker than making a `Hit` of each.
         """
-        limits, report = HitLimits(top, ties, evalue, min_score), parse_format(outfmt)
-        report.check(self.scoring)
+        limits, report = HitLimits(**keywords_for(HitLimits, locals())), parse_format(outfmt)
         if plot:
             check_plot(plot)
-        refuse_overwriting((self._source, queries if is_path(queries) else None), (output, plot))
+        refuse_overwriting((*self._sources, *paths_in(queries)), (output, plot))
         all_scores = MOST_PLOTTED_QUERIES if plot else 0
         aligned = math.inf if report.needs_alignments else all_scores
         search = self._search(self._queries(queries), limits, aligned, all_scores)
+        report.check(search.database)
         plotted: list[QueryResult] = []
 
         def shown(bar: Progress) -> Generator[HitTable, None, None]:
@@ -207,7 +243,7 @@ class Searcher:
             Progress(search.cells, progress) as bar,
             closing(shown(bar)) as tables,
         ):
-            report.write(tables, stream, self._database)
+            report.write(tables, stream, search.database, limits)
         if plot:
             plot_results(plotted, plot)
             if len(search.queries) > all_scores:
@@ -218,31 +254,78 @@ class Searcher:
         self._close()
 
     def _search(
-        self, queries: SequenceSet, limits: HitLimits, aligned: float = 0, all_scores: int = 0
+        self,
+        queries: SequenceSet,
+        limits: HitLimits,
+        aligned: float = 0,
+        all_scores: int = 0,
     ) -> Search:
-        options = SearchOptions(self._query_options, limits, all_scores)
-        with self.stats.timing("total_seconds"):
-            return Search(queries, self._database, options, aligned)
+        with self.stats.timing("total_seconds"), keeping_to(self._allowance):
+            database = self._database_for(queries)
+            options = SearchOptions(database.options, limits, all_scores)
+            return Search(queries, database, options, aligned)
+
+    def _hit_tables(
+        self, queries: SequenceSet, limits: HitLimits, aligned: bool
+    ) -> Iterator[HitTable]:
+        search = self._search(queries, limits)
+        if aligned or search.database.translated:  # a Hit cannot trace a reading frame by itself
+            search.aligned = math.inf
+        return self._tables(search)
 
     def _tables(self, search: Search) -> Generator[HitTable, None, None]:
         try:
-            with self.stats.timing("total_seconds"):
-                yield from pipeline.run(search, self._hardware)
+            with (
+                self.stats.timing("total_seconds"),
+                closing(pipeline.run(search, self._hardware)) as tables,
+            ):
+                while True:
+                    with keeping_to(self._allowance):  # but not while the caller has a table
+                        table = next(tables, None)
+                    if table is None:
+                        break
+                    yield table
         except CancelledError:
             raise DeviceError("this Searcher was closed during a search. Open another.") from None
+        if search.aligned or not search.options.all_scores:  # `scores` has no hits to speak of
+            for notice, value in search.notices.items():
+                _log.info(notice, value)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        timing = self.stats.timing
+        with timing("total_seconds"), timing("read_seconds"), keeping_to(self._allowance):
+            yield
 
     def _queries(self, source: Any) -> SequenceSet:
-        with self.stats.timing("total_seconds"), self.stats.timing("read_seconds"):
-            queries = as_sequences(source, "query", QUERY_SPILL_BYTES)
-        subjects = self._database.subjects
-        if self._guessed_alphabet:
+        with self._reading():
+            return as_sequences(source, "query", QUERY_SPILL_BYTES)
+
+    def _made(self, subjects: SequenceSet, scoring: Scoring, translate: str) -> Database:
+        options = replace(self._options, translate="auto" if translate == "none" else translate)
+        return Database(subjects, scoring, options)
+
+    def _database_for(self, queries: SequenceSet) -> Database:
+        database, subjects = self._database, self._database.subjects
+        if database.translated or (self._is_warned and not self._is_guessed):
+            return database
+        side = side_to_translate(queries, subjects)
+        if side and self._may_translate:
+            if side not in self._translated:
+                scoring = Scoring() if self._is_guessed else self.scoring
+                self._translated[side] = self._made(subjects, scoring, side)
+            return self._translated[side]
+        if self._is_guessed:
             alphabet = choose_alphabet("auto", queries, subjects)
             if alphabet != self.scoring.alphabet:
                 raise InputError(
                     f"{queries.source} looks like {alphabet.label}, but {subjects.source} was "
                     f"taken for {self.scoring.alphabet.label}. Give the Searcher a Scoring."
                 )
-        return queries
+        elif side:
+            self._is_warned = True
+            _warn_of_untranslated(side)
+        return database
 
     def _single(self, source: Any) -> SequenceSet:
         queries = self._queries(source)
@@ -260,6 +343,11 @@ def compare(
     ties: bool = False,
     evalue: float = 10.0,
     min_score: int = 1,
+    max_hsps: int = 1,
+    min_identity: float = 0,
+    min_query_cover: float = 0,
+    min_subject_cover: float = 0,
+    order: str = "score",
     alignments: bool = False,
     strand: str = "both",
     mask: str = "none",
@@ -274,6 +362,11 @@ def compare(
     min_video_memory: int | str | None = None,
     pool_wait: float = DEFAULT_POOL_WAIT,
     scan: str = "auto",
+    translate: str = "auto",
+    genetic_code: int = 1,
+    composition: str = "none",
+    dbsize: int | None = None,
+    threads: int | None = None,
 ) -> list[Hit]:
     """The hits of every query, grouped by query and best first.
 
@@ -287,9 +380,16 @@ def compare(
     HitLimits(**keywords_for(HitLimits, given))  # refuse bad limits before a large file is read
     queries = as_sequences(queries, "query", QUERY_SPILL_BYTES)
 
-    def read() -> tuple[SequenceSet, Scoring]:
-        subjects = as_sequences(database, "subject")
-        return subjects, scoring or _default_scoring(choose_alphabet("auto", queries, subjects))
+    def read() -> tuple[SequenceSet, Scoring, str]:
+        subjects, side = as_sequences(database, "subject"), translate
+        if side == "auto":
+            side = side_to_translate(queries, subjects) or "none"
+            if side != "none" and scoring is not None and genetic_code == 1:
+                _warn_of_untranslated(side)
+                side = "none"
+        if scoring is not None or side != "none":
+            return subjects, scoring or Scoring(), side
+        return subjects, _default_scoring(choose_alphabet("auto", queries, subjects)), side
 
     with Searcher(Deferred(read), scoring, **keywords_for(Searcher, given)) as searcher:
         lists = searcher.search_many(queries, **keywords_for(searcher.search_many, given))
@@ -297,9 +397,9 @@ def compare(
 
 
 class Deferred(NamedTuple):
-    """Not public: a database to read while the device starts, and the scoring that suits it."""
+    """Not public: a database to read while the device starts, its scoring and `translate`."""
 
-    read: Callable[[], tuple[SequenceSet, Scoring]]
+    read: Callable[[], tuple[SequenceSet, Scoring, str]]
 
 
 def keywords_for(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:
@@ -307,6 +407,15 @@ def keywords_for(function: Callable[..., object], given: dict[str, Any]) -> dict
     parameters = inspect.signature(function).parameters.values()
     names = (p.name for p in parameters if p.default is not p.empty and p.name != "scoring")
     return {name: given[name] for name in names if name in given}
+
+
+def _warn_of_untranslated(side: str) -> None:
+    _log.warning(
+        "the %s looks like DNA and the other side like protein, but a Scoring settles the "
+        "alphabet of both. To search in six frames, give translate=%r.",
+        side,
+        side,
+    )
 
 
 def _default_scoring(alphabet: Alphabet) -> Scoring:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from glsw.buffers.contexts import each_device, has_display, open_device
@@ -90,7 +91,7 @@ class DeviceThread:
             raise DeviceError("OpenGL does not survive a fork. Open a Searcher in each process.")
         if self._closed:
             raise DeviceError("this Searcher is closed. Open another.")
-        return self._executor.submit(function)
+        return self._executor.submit(copy_context().run, function)
 
     def close(self, first: Callable[[], None] = lambda: None) -> None:
         """Run `first` on the thread, close the device, and end the thread."""

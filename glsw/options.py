@@ -5,7 +5,7 @@ import numbers
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 
 from glsw.errors import OptionError
@@ -13,7 +13,11 @@ from glsw.errors import OptionError
 KERNELS = ("diagonal", "tiled", "wavefront")
 SCANS = ("auto", "exact", "bound")
 STRANDS = ("both", "plus", "minus")
-MASKS = ("none", "lowercase", "low-complexity")
+MASKS = ("none", "lowercase", "low-complexity", "both")
+ORDERS = ("score", "evalue")
+COMPOSITIONS = ("none", "adjust")
+TRANSLATIONS = ("auto", "none", "query", "database")
+GENETIC_CODES = (*range(1, 7), *range(9, 17), *range(21, 34))  # NCBI's numbers
 DEVICES = ("auto", "gl", "cpu")
 ALL_DEVICES = "all"  # for searches only, which then run on a private pool
 
@@ -36,21 +40,50 @@ class HitLimits:
     ties: bool = False
     evalue: float = 10.0
     min_score: int = 1
+    max_hsps: int = field(default=1, kw_only=True)
+    min_identity: float = field(default=0, kw_only=True)
+    min_query_cover: float = field(default=0, kw_only=True)
+    min_subject_cover: float = field(default=0, kw_only=True)
+    order: str = field(default="score", kw_only=True)
 
     def __post_init__(self) -> None:
         require_whole("top", self.top, 0)
         require_whole("min-score", self.min_score, 0)
         require_positive("evalue", self.evalue)
+        require_whole("max-hsps", self.max_hsps, 0)
+        require_choice("order", self.order, ORDERS)
+        for name in "min_identity", "min_query_cover", "min_subject_cover":
+            value = getattr(self, name)
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 100:
+                name = name.replace("_", "-")  # noqa: PLW2901
+                raise OptionError(f"{name} is {value!r}. Give a percentage, from 0 to 100.")
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self.min_identity or self.min_query_cover or self.min_subject_cover)
 
 
 @dataclass(frozen=True)
 class QueryOptions:
     strand: str = "both"
     mask: str = "none"
+    translate: str = field(default="auto", kw_only=True)
+    genetic_code: int = field(default=1, kw_only=True)
+    composition: str = field(default="none", kw_only=True)
+    dbsize: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         require_choice("strand", self.strand, STRANDS)
         require_choice("mask", self.mask, MASKS)
+        require_choice("translate", self.translate, TRANSLATIONS)
+        require_choice("composition", self.composition, COMPOSITIONS)
+        if self.genetic_code not in GENETIC_CODES:
+            raise OptionError(
+                f"genetic-code is {self.genetic_code!r}. "
+                "Give the number of one of NCBI's tables: 1 to 6, 9 to 16, or 21 to 33."
+            )
+        if self.dbsize is not None:
+            require_whole("dbsize", self.dbsize, 1)
 
 
 @dataclass(frozen=True)
@@ -60,6 +93,26 @@ class SearchOptions:
     queries: QueryOptions
     limits: HitLimits
     all_scores: int = 0  # keep every score of this many queries
+
+    @property
+    def looks_further(self) -> bool:
+        """Whether more than a subject's best alignment can matter."""
+        return self.limits.max_hsps != 1 or self.queries.composition != "none"
+
+    @property
+    def may_demote(self) -> bool:
+        """Whether a subject can lose its place once it is aligned."""
+        return self.limits.has_filters or self.queries.composition != "none"
+
+    @property
+    def needs_alignments(self) -> bool:
+        return self.looks_further or self.may_demote
+
+    @property
+    def scans_for_top(self) -> bool:
+        """Whether each query's highest scores are all that its hits need."""
+        limits = self.limits
+        return limits.top > 0 and limits.order == "score" and not self.needs_alignments
 
     def identity(self) -> str:
         """Names a pool's journal, which another search must not resume."""
@@ -164,6 +217,12 @@ def split_device(text: str | int) -> tuple[str | int, bool]:
     if isinstance(device, str):
         require_choice("device", device, (*DEVICES, ALL_DEVICES), _OR_A_NUMBER)
     return ("auto", True) if device == ALL_DEVICES else (device, False)
+
+
+def checked_threads(threads: int | None) -> int | None:
+    if threads is not None:
+        require_whole("threads", threads, 1)
+    return threads
 
 
 def parse_device(text: str | int) -> str | int:

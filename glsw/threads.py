@@ -1,25 +1,57 @@
-"""Waiting for other threads, and letting them run a little ahead."""
+"""How many cores to use; waiting for other threads, and letting them run a little ahead."""
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from glsw.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+THREADS_VARIABLE = "GLSW_THREADS"
 _POLL_SECONDS = 0.05  # on Windows, Ctrl-C does not interrupt a wait
 
 
+class Allowance(NamedTuple):
+    cores: int
+    turns: threading.Semaphore  # for compiled loops, whichever stage they serve
+
+
+_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+
+
+def allowance_of(threads: int | None) -> Allowance | None:
+    return None if threads is None else Allowance(threads, threading.Semaphore(threads))
+
+
+@contextmanager
+def keeping_to(allowance: Allowance | None) -> Iterator[None]:
+    """It also holds on the threads that glsw starts from here."""
+    token = _allowance.set(allowance or _allowance.get())
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
 def core_count() -> int:
+    cores = os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0))
+    if (most := os.environ.get(THREADS_VARIABLE, "")).isdecimal() and int(most):
+        cores = min(cores, int(most))
+    return min(cores, allowance.cores) if (allowance := _allowance.get()) else cores
+
+
+def core_turns() -> AbstractContextManager[object]:
+    return allowance.turns if (allowance := _allowance.get()) else nullcontext()
 
 
 def result_of(future: "Future[Result]") -> Result:
@@ -39,7 +71,7 @@ def in_background(function: Callable[[], Result]) -> "Future[Result]":
         except BaseException as error:  # noqa: BLE001 - whoever waits for the future raises it
             future.set_exception(error)
 
-    threading.Thread(target=run, name="glsw", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[run], name="glsw", daemon=True).start()
     return future
 
 

@@ -73,5 +73,5 @@ def dna_search():
 
 def report(spec, results, context):
     stream = io.StringIO()
-    parse_format(spec).write([result.table for result in results], stream, context)
+    parse_format(spec).write([result.table for result in results], stream, context, HitLimits())
     return stream.getvalue()

@@ -95,8 +95,7 @@ def test_dna_is_recognised_and_scored_on_the_better_strand():
     with glsw.Searcher(["TTGCCTGTAATCTT", "AAGATTACAGGCAA"]) as searcher:
         assert searcher.scoring == glsw.Scoring.dna()
         assert searcher.scores("GATTACAGGC").tolist() == [20, 20]
-        with pytest.raises(glsw.InputError, match="protein"):
-            searcher.scores("MKWCHYFELIQP")
+        assert searcher.scores("EFDYRLL").tolist() == [6 + 7 + 5] * 2  # GAT TAC AGG
 
 
 def test_hits_outlive_their_searcher_and_survive_pickling():

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NoReturn, TypeAlias
@@ -19,6 +20,7 @@ class Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break when a similar option is added.
         super().__init__(allow_abbrev=False, **settings)
         self.foreign_options: Mapping[str, str] = {}  # another tool's name, and what to do instead
+        self.refuses_prefixes = False  # argparse always completes a long option with one dash
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str] | None = None, namespace: Any = None
@@ -40,6 +42,8 @@ class Parser(argparse.ArgumentParser):
             if option in known or not option.startswith("-"):
                 continue
             name = option.lstrip("-")
+            if self.refuses_prefixes and re.fullmatch(r"[A-Za-z]\w*", option[1:]):
+                self.error(f"glsw does not take {option}{hint(option, list(known), 0.85)}")
             ours = f"--{name.replace('_', '-')}"
             if advice := f"Use {ours}" if ours in known else self.foreign_options.get(name):
                 self.error(f"there is no option {option}. {advice}")
@@ -48,8 +52,8 @@ class Parser(argparse.ArgumentParser):
         raise OptionError(f"{message}. See `{self.prog} --help`.")
 
 
-def hint(word: str, known: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(word, known, n=1)
+def hint(word: str, known: Sequence[str], likeness: float = 0.6) -> str:
+    nearest = difflib.get_close_matches(word, known, n=1, cutoff=likeness)
     return f" (did you mean {nearest[0]}?)" if nearest else ""
 
 
@@ -71,6 +75,17 @@ def add_device_options(parser: Parser, offers_all: bool = False) -> "argparse._A
         f"at most {LONGEST_BUDGET_MS:.0f})",
     )
     return group
+
+
+def add_threads(parser: Parser) -> None:
+    """To each command under this parser."""
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                add_threads(command)
+            return
+    if "--threads" not in parser._option_string_actions:
+        parser.add_argument("--threads", type=int, metavar="N", help="most CPU cores to use (all)")
 
 
 def add_quiet(parser: "argparse._ActionsContainer") -> None:

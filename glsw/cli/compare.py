@@ -8,15 +8,18 @@ from dataclasses import asdict
 from functools import cache
 from typing import TYPE_CHECKING
 
-from glsw.cli.arguments import Commands, add_device_options, add_quiet
+from glsw.cli.arguments import Commands, Parser, add_device_options, add_quiet
 from glsw.errors import OptionError
 from glsw.options import (
+    COMPOSITIONS,
     DEFAULT_BATCH_SIZE,
     DEFAULT_POOL_WAIT,
     KERNELS,
     MASKS,
+    ORDERS,
     SCANS,
     STRANDS,
+    TRANSLATIONS,
     HitLimits,
 )
 
@@ -30,9 +33,12 @@ _BLAST_OPTIONS = {
     **dict.fromkeys(("query", "db", "subject"), "Name the files in order: glsw compare QUERY DB"),
     **dict.fromkeys(("max_target_seqs", "num_alignments", "num_descriptions"), "Use --top"),
     **dict.fromkeys(("seg", "dust"), "Use --mask low-complexity, or leave it out for no masking"),
-    **dict.fromkeys(
-        ("num_threads", "word_size", "task", "comp_based_stats", "max_hsps"), "Leave it out"
-    ),
+    **dict.fromkeys(("word_size", "task"), "Leave it out, or use glsw blastp or glsw blastn"),
+    **dict.fromkeys(("query_gencode", "db_gencode"), "Use --genetic-code"),
+    "num_threads": "Use --threads",
+    "comp_based_stats": "Use --composition",
+    "perc_identity": "Use --min-identity",
+    "qcov_hsp_perc": "Use --min-query-cover",
     "out": "Use -o",
     "gapopen": "Use --gap-open",
     "gapextend": "Use --gap-extend",
@@ -44,11 +50,19 @@ _BLAST_OPTIONS = {
 
 def register(commands: Commands) -> None:
     summary = "find each query's optimal local alignments in a database"
-    parser = commands.add_parser("compare", help=summary, description=summary)
-    parser.set_defaults(run=run, render_to_texture=True)
+    _add_options(commands.add_parser("compare", help=summary, description=summary))
+
+
+def _add_options(parser: Parser) -> None:
+    parser.set_defaults(run=run, render_to_texture=True, sides=None)
     parser.foreign_options = _BLAST_OPTIONS
     parser.add_argument("query", metavar="QUERY", help="a sequence file, or - for stdin")
-    parser.add_argument("database", metavar="DB", help="a sequence file, or a made database")
+    parser.add_argument(
+        "databases",
+        nargs="+",
+        metavar="DB",
+        help="a sequence file, a made database or a BLAST database",
+    )
 
     add = parser.add_argument_group("scoring").add_argument
     add("--alphabet", type=str.lower, choices=("auto", "protein", "dna"), default="auto")
@@ -60,18 +74,36 @@ def register(commands: Commands) -> None:
     add("--gap-extend", type=int, metavar="N", help="both default to BLAST's; 5 and 2 for DNA")
     add("--strand", choices=STRANDS, default="both")
     add("--mask", choices=MASKS, default="none")
+    add("--translate", choices=TRANSLATIONS, default="auto",
+        help="the DNA to search in six frames; auto does if the other side is protein")  # fmt: skip
+    add("--genetic-code", type=int, default=1, metavar="N", help="NCBI's table (1)")
+    add("--composition", choices=COMPOSITIONS, default="none",
+        help="adjust protein scores, so that biased sequences draw no false hits")  # fmt: skip
+    add("--dbsize", type=int, metavar="N", help="the database's letters, for E-values")
 
     add = parser.add_argument_group("hits").add_argument
-    add("--top", type=int, default=25, metavar="N", help="hits per query, 0 for all (25)")
+    add("--top", type=int, default=25, metavar="N", help="subjects per query, 0 for all (25)")
     add("--ties", action="store_true", help="also keep those that tie with the last")
     add("--evalue", type=float, default=10.0, metavar="X", help="inf for no filter (10)")
     add("--min-score", type=int, default=1, metavar="S", help="lowest raw score (1)")
+    add(
+        "--max-hsps", type=int, default=1, metavar="N", help="alignments per subject, 0 for all (1)"
+    )
+    for name in "identity", "query-cover", "subject-cover":
+        add(f"--min-{name}", type=float, default=0, metavar="P", help="of one alignment, in %% (0)")
+    add("--order", choices=ORDERS, default="score", help="of a query's subjects (score)")
 
     output = parser.add_argument_group("output")
     add = output.add_argument
     add("-o", "--output", metavar="FILE", help="instead of stdout")
     add("--outfmt", default="table", metavar="FORMAT",
-        help='table, pairwise, 6, 7, "6 qseqid sseqid score", json or sam (table)')  # fmt: skip
+        help='table, pairwise, json, sam, 0, 5, 6, 7, 10 or "6 qseqid score" (table)')  # fmt: skip
+    add_running_options(parser, output)
+
+
+def add_running_options(parser: Parser, output: "argparse._ArgumentGroup") -> None:
+    """Those that change no hit."""
+    add = output.add_argument
     add("--plot", metavar="FILE", help="draw hits and scores to a PNG, SVG or PDF")
     add("--stats", metavar="FILE", help="write cells and timings as JSON")
     add_quiet(output)
@@ -92,11 +124,18 @@ def register(commands: Commands) -> None:
         help="the wait for a suitable worker, or a lost scheduler (%(default)g)")  # fmt: skip
 
 
+def run_with(**given: object) -> None:
+    """For the other spellings of this command."""
+    _add_options(parser := Parser())
+    run(argparse.Namespace(**vars(parser.parse_args(["", ""])) | given))
+
+
 def run(arguments: argparse.Namespace) -> None:
     from glsw.api import Deferred, Searcher, keywords_for
+    from glsw.host.alphabets import certain_alphabet, side_to_translate
     from glsw.host.io.limits import QUERY_SPILL_BYTES
     from glsw.host.io.output import refuse_overwriting, text_output
-    from glsw.host.io.reading import read_sequences
+    from glsw.host.io.reading import read_joined, read_sequences
     from glsw.reports import parse_format, plot
 
     given = vars(arguments) | {"progress": not arguments.quiet}
@@ -105,18 +144,26 @@ def run(arguments: argparse.Namespace) -> None:
     parse_format(arguments.outfmt)
     if arguments.plot:
         plot.check_plot(arguments.plot)
-    if arguments.query == arguments.database == "-":
+    if [arguments.query, *arguments.databases].count("-") > 1:
         raise OptionError("only one of QUERY and DB can be -. Save the other in a file.")
     refuse_overwriting(
-        (arguments.query, arguments.database, arguments.matrix),
+        (arguments.query, *arguments.databases, arguments.matrix),
         (arguments.output, arguments.stats, arguments.plot),
     )
 
     queries = cache(lambda: read_sequences(arguments.query, spill=QUERY_SPILL_BYTES))
 
-    def read() -> tuple["SequenceSet", "Scoring"]:
-        both = queries(), read_sequences(arguments.database)
-        return both[1], _scoring(arguments, *both)
+    def read() -> tuple["SequenceSet", "Scoring", str]:
+        both, translate = (queries(), read_joined(arguments.databases)), arguments.translate
+        for sequences, wanted in zip(both, arguments.sides or (), strict=False):
+            if (kind := certain_alphabet(sequences)) and kind.label != wanted:
+                _log.warning(
+                    "%s looks like %s, but is read as %s", sequences.source, kind.label, wanted
+                )
+        if translate == "auto":
+            translate = (arguments.alphabet == "auto" and side_to_translate(*both)) or "none"
+        alphabet = arguments.alphabet if translate == "none" else "protein"
+        return both[1], _scoring(arguments, alphabet, *both), translate
 
     with ExitStack() as stack:
         stats_stream = arguments.stats and stack.enter_context(text_output(arguments.stats))
@@ -129,12 +176,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _scoring(
-    arguments: argparse.Namespace, queries: "SequenceSet", database: "SequenceSet"
+    arguments: argparse.Namespace, asked: str, queries: "SequenceSet", database: "SequenceSet"
 ) -> "Scoring":
     from glsw.host.alphabets import DNA, choose_alphabet
     from glsw.host.scoring import Scoring
 
-    alphabet = choose_alphabet(arguments.alphabet, queries, database)
+    alphabet = choose_alphabet(asked, queries, database)
     gaps = {"gap_open": arguments.gap_open, "gap_extend": arguments.gap_extend}
     given = {"match": arguments.match, "mismatch": arguments.mismatch}
     rewards = {name: value for name, value in given.items() if value is not None}

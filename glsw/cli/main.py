@@ -3,19 +3,23 @@
 import errno
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from glsw.cli import compare, devices, makedb, map_reads, phylo, pool, test, thesis
-from glsw.cli.arguments import Parser
+from glsw.cli import blast, compare, devices, makedb, map_reads, phylo, pool, test, thesis
+from glsw.cli.arguments import Parser, add_threads
 from glsw.cli.console import discard, reporting, say
 from glsw.errors import GlswError, OptionError, plain_interrupts
+from glsw.options import checked_threads
+from glsw.threads import THREADS_VARIABLE, allowance_of, keeping_to
 from glsw.version import __version__
 
 FAILURE, USAGE, INTERRUPTED = 1, 2, 130
 
-_COMMANDS = (compare, makedb, map_reads, phylo, test, devices, pool)
+_COMMANDS = (compare, blast, makedb, map_reads, phylo, test, devices, pool)
 # The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
 _SWITCH_SECONDS = 0.0005
+_THREAD_VARIABLES = "LP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", THREADS_VARIABLE
 _CURES: dict[int | None, str] = {
     errno.ENOSPC: " Free some space, or write elsewhere.",
     errno.ENOENT: " Check the name, or create its folder first.",
@@ -59,14 +63,31 @@ def _run(argv: list[str]) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
         command.register(commands)
+    add_threads(parser)
     if not argv:
         parser.print_help(sys.stderr)
         return USAGE
     arguments = thesis.parse(parser, commands, argv)
-    with plain_interrupts(), reporting(quiet=getattr(arguments, "quiet", False)):
+    quiet, threads = getattr(arguments, "quiet", False), checked_threads(arguments.threads)
+    with plain_interrupts(), reporting(quiet=quiet), _on_cores(threads):
         arguments.run(arguments)
     sys.stdout.flush()
     return 0
+
+
+@contextmanager
+def _on_cores(threads: int | None) -> Iterator[None]:
+    """Software OpenGL, NumPy's matrix products and glsw's own children learn it from these."""
+    before = dict(os.environ)
+    if threads:
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+    try:
+        with keeping_to(allowance_of(threads)):
+            yield
+    finally:
+        for name in _THREAD_VARIABLES if threads else ():
+            del os.environ[name]
+            os.environ.update({name: before[name]} if name in before else {})
 
 
 def _open_closed_streams() -> None:

@@ -82,6 +82,16 @@ def guess_alphabet(sequences: SequenceSet) -> Alphabet:
     return sample.certain_alphabet() or sample.likelier_alphabet()
 
 
+def certain_alphabet(sequences: SequenceSet) -> Alphabet | None:
+    return _Sample.of(sequences).certain_alphabet()
+
+
+def side_to_translate(queries: SequenceSet, database: SequenceSet) -> str | None:
+    """Where one is plainly DNA, and the other plainly protein."""
+    kinds = certain_alphabet(queries), certain_alphabet(database)
+    return "query" if kinds == (DNA, PROTEIN) else "database" if kinds == (PROTEIN, DNA) else None
+
+
 def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet) -> Alphabet:
     """The requested alphabet. For "auto", a set that could be either follows the other set."""
     for alphabet in (PROTEIN, DNA):
@@ -95,7 +105,7 @@ def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet)
     if of_queries and of_database and of_queries != of_database:
         raise InputError(
             f"{queries.source} looks like {of_queries.label}, but {database.source} looks like "
-            f"{of_database.label}. Translate the DNA first, or give --alphabet protein or "
+            f"{of_database.label}. Drop --translate none, or give --alphabet protein or "
             "--alphabet dna if both are of one kind."
         )
     both = _Sample(query_sample.counts + database_sample.counts)
@@ -104,7 +114,7 @@ def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet)
         if chosen == DNA and sample.base_share < _PROTEIN_SHARE and sample.known:
             logging.getLogger("glsw").warning(
                 "%s is mostly ambiguity codes, and is read as DNA like the other sequences. "
-                "If it is protein, translate the DNA first.",
+                "If it is protein, give --translate.",
                 sequences.source,
             )
     return chosen

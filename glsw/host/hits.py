@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from glsw.host.alignment.aligner import CpuAligner
-from glsw.host.alignment.layout import Layouts, positive_columns, spelled
+from glsw.host.alignment.layout import Layouts, Side, positive_columns, spelled
+from glsw.host.alphabets import DNA, reverse_complement
 from glsw.host.io.text import printable
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, Path, Paths
 from glsw.host.scoring import Scoring
@@ -47,7 +48,7 @@ def _layouts(columns: Layouts) -> list[_Layout]:
 
 @dataclass(init=False, repr=False, unsafe_hash=True)
 class Hit:
-    """The best local alignment of one query with one subject.
+    """A local alignment of one query with one subject: their best, unless `hsp_index` is above 0.
 
     Positions count from 1 and include both ends, as in BLAST. On the minus strand the query still
     reads forwards, and `subject_start` is greater than `subject_end`. Masking lowers the score, but
@@ -59,7 +60,9 @@ class Hit:
         subject_index: The subject's place in the database, from 0.
         score: The Smith-Waterman score.
         bit_score, evalue: None where local alignment statistics do not apply to the scoring.
-        strand: "+" or "-". Always "+" for proteins.
+        strand: "+" or "-". Always "+" for proteins; in a translated search, the DNA's.
+        hsp_index: Its place among the alignments of this query and subject, from 0.
+        query_frame, subject_frame: 1, 2, 3, -1, -2 or -3 where that side is translated; else 0.
     """
 
     query_id: str
@@ -71,6 +74,10 @@ class Hit:
     bit_score: float | None
     evalue: float | None
     strand: Strand
+    # Older pickles lack these, and so take the class's.
+    hsp_index: int = 0
+    query_frame: int = 0
+    subject_frame: int = 0
 
     def __init__(
         self,
@@ -90,6 +97,9 @@ class Hit:
         subject_code_table: Bytes,
         scoring: Scoring,
         path: Path | None = None,
+        hsp_index: int = 0,
+        query_frame: int = 0,
+        subject_frame: int = 0,
     ) -> None:
         """Searches make hits; there is no need to call this.
 
@@ -106,6 +116,7 @@ class Hit:
         self.bit_score = None if bit_score is None else float(bit_score)
         self.evalue = None if evalue is None else float(evalue)
         self.strand = strand
+        self.hsp_index, self.query_frame, self.subject_frame = hsp_index, query_frame, subject_frame
         self._query_letters = np.asarray(query_letters)
         self._subject_letters = np.asarray(subject_letters)
         self._query_codes = query_codes
@@ -203,16 +214,21 @@ class Hit:
         """A new Biopython alignment of the whole sequences, with the subject as its target.
 
         It follows Biopython: coordinates count from 0, and on the minus strand the query's descend.
+        In a translated search, its sequences are just the aligned amino acids.
         """
         from Bio.Align import Alignment
         from Bio.Seq import Seq
         from Bio.SeqRecord import SeqRecord
 
-        path = self._path
+        path, query, subject = self._path, self._query_letters, self._subject_letters
+        if self.query_frame or self.subject_frame:
+            rows = self._layout.query_row, self._layout.subject_row
+            query, subject = (np.frombuffer(row.replace(b"-", b""), np.uint8) for row in rows)
+            path = Path(0, 0, path.moves)
         turns = np.r_[0, np.flatnonzero(np.diff(path.moves)) + 1, len(path.moves)]
         in_subject = path.subject_start + offsets_of(path.moves != GAP_IN_SUBJECT)[turns]
         in_query = path.query_start + offsets_of(path.moves != GAP_IN_QUERY)[turns]
-        if self.strand == "-":
+        if self.strand == "-" and self._scoring.alphabet == DNA:
             in_query = self.query_length - in_query
         records = [
             SeqRecord(
@@ -221,8 +237,8 @@ class Hit:
                 description=printable(title),
             )
             for letters, name, title in (
-                (self._subject_letters, self.subject_id, self.subject_title),
-                (self._query_letters, self.query_id, self.query_title),
+                (subject, self.subject_id, self.subject_title),
+                (query, self.query_id, self.query_title),
             )
         ]
         alignment = Alignment(records, np.array([in_subject, in_query]))
@@ -243,9 +259,11 @@ class Hit:
     @cached_property
     def _layout(self) -> _Layout:
         zero = np.zeros(1, np.int64)
-        view = Views.strands(zero, zero + self.query_length, np.array([self.strand == "-"]))
-        sides = self._query_letters, zero, self._subject_letters, zero
-        return _layouts(Layouts(self._scoring, Paths.of([self._path]), view, *sides))[0]
+        is_minus, letters = np.array([self.strand == "-"]), self._query_letters
+        view = Views.strands(zero, zero + self.query_length, is_minus)
+        query = Side(reverse_complement(letters) if self.strand == "-" else letters, zero, view)
+        subject = Side(self._subject_letters, zero, Views(zero, zero, zero + 1))
+        return _layouts(Layouts(self._scoring, Paths.of([self._path]), query, subject))[0]
 
 
 def attach_regions(hits: list[Hit], regions: Indices) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glsw.host.sequences import Bytes, Indices, gathered, offsets_of
+from glsw.host.sequences import Bytes, Flags, Indices, gathered, offsets_of
 
 PAIR = 1
 GAP_IN_QUERY = 2  # takes a subject letter only
@@ -35,6 +35,10 @@ class ScatteredPaths(NamedTuple):
     moves: Bytes
     sources: Indices
     lengths: Indices
+
+    def gathered(self) -> "Paths":
+        moves = gathered(self.moves, self.sources, self.lengths)
+        return Paths(self.query_starts, self.subject_starts, moves, offsets_of(self.lengths))
 
 
 Parts = Sequence[tuple[Indices, "Paths | ScatteredPaths"]]
@@ -73,6 +77,18 @@ class Paths:
             joined = gathered(joined, sources, lengths)
         return cls(query_starts, subject_starts, joined, offsets)
 
+    @classmethod
+    def joined(cls, several: Sequence["Paths"]) -> "Paths":
+        bounds = offsets_of(map(len, several)).tolist()
+        places = map(np.arange, bounds, bounds[1:])
+        return cls.placed(bounds[-1], list(zip(places, several, strict=True)))
+
+    def take(self, rows: Indices) -> "Paths":
+        starts = self.query_starts[rows], self.subject_starts[rows]
+        return ScatteredPaths(
+            *starts, self.moves, self.sources[rows], self.lengths[rows]
+        ).gathered()
+
     def __len__(self) -> int:
         return len(self.query_starts)
 
@@ -87,6 +103,18 @@ class Paths:
     @property
     def lengths(self) -> Indices:
         return np.diff(self.offsets)
+
+    @property
+    def query_ends(self) -> Indices:
+        """Just past each path, like `subject_ends`. None may be untraced."""
+        return self.query_starts + self._count(self.moves != GAP_IN_QUERY)
+
+    @property
+    def subject_ends(self) -> Indices:
+        return self.subject_starts + self._count(self.moves != GAP_IN_SUBJECT)
+
+    def _count(self, columns: Flags) -> Indices:
+        return np.add.reduceat(columns, self.sources, dtype=np.int32).astype(np.int64)
 
     @property
     def untraced(self) -> Indices:

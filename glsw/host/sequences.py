@@ -75,7 +75,7 @@ class Views(NamedTuple):
 
     records: Indices
     origins: Indices
-    steps: Indices  # negative on the minus strand
+    steps: Indices  # negative on the minus strand; 3 or -3 in a reading frame
 
     @classmethod
     def strands(cls, records: Indices, lengths: Indices, is_minus: NDArray[np.bool_]) -> "Views":
@@ -88,8 +88,15 @@ class Views(NamedTuple):
     def take(self, rows: Indices) -> "Views":
         return Views(*(column[rows] for column in self))
 
-    def locate(self, positions: Indices) -> Indices:
-        return self.origins + positions * self.steps
+    def span(self, starts: Indices, ends: Indices) -> tuple[Indices, Indices]:
+        """The first and last of a record's letters in each range, counted from 1."""
+        first, after = (self.origins + each * self.steps + 1 for each in (starts, ends))
+        return first, after - np.sign(self.steps)
+
+    def frames(self, lengths: Indices) -> Indices:
+        """As BLAST numbers them, in records of those lengths; 0 where nothing is translated."""
+        frames = np.where(self.is_minus, self.origins - lengths, self.origins + 1)
+        return np.asarray(frames * (np.abs(self.steps) > 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +123,8 @@ class SequenceSet:
         )
 
     @classmethod
-    def unnamed(cls, letters: Bytes, offsets: Indices) -> "SequenceSet":
-        return cls(letters, offsets, np.zeros(0, np.uint8), np.zeros_like(offsets), "sequences")
+    def unnamed(cls, letters: Bytes, offsets: Indices, source: str = "sequences") -> "SequenceSet":
+        return cls(letters, offsets, np.zeros(0, np.uint8), np.zeros_like(offsets), source)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

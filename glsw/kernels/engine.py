@@ -114,7 +114,11 @@ class Engine:
 
     @property
     def device_name(self) -> str:
-        return self.device.name if self.device else f"CPU, {core_count()} cores"
+        return (
+            self.device.name
+            if self.device
+            else f"CPU, {core_count()} core{'s' * (core_count() > 1)}"
+        )
 
     @property
     def least_rows(self) -> int:

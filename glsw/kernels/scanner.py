@@ -119,7 +119,7 @@ class Scanner:
             finally:
                 if part not in self._kept:
                     resident.release()
-        return Scores.joined(found).distinct()
+        return thresholds.tidied(Scores.joined(found))
 
     def _groups(self, pieces: Pieces, profiles: Profiles) -> Iterator[slice]:
         """As many profiles at a time as there is room for, with their table of scores."""

@@ -9,9 +9,10 @@ from typing import TextIO
 
 from glsw.errors import OptionError
 from glsw.host.alphabets import DNA
-from glsw.host.scoring import Scoring
+from glsw.options import HitLimits
+from glsw.reports.blast_xml import XmlWriter
 from glsw.reports.json_document import JsonWriter
-from glsw.reports.pairwise import PairwiseWriter
+from glsw.reports.pairwise import BlastTextWriter, PairwiseWriter
 from glsw.reports.sam import SamWriter
 from glsw.reports.table import TableWriter
 from glsw.reports.tabular import (
@@ -19,40 +20,50 @@ from glsw.reports.tabular import (
     STANDARD_COLUMNS,
     Column,
     CommentedTabularWriter,
+    CsvWriter,
     TabularWriter,
 )
 from glsw.reports.writer import Writer
 from glsw.search.rank import HitTable
 from glsw.search.request import Database
 
-_FIXED: dict[str, Callable[[Database], Writer]] = {
+_FIXED: dict[str, Callable[[Database, HitLimits], Writer]] = {
     "table": TableWriter,
     "pairwise": PairwiseWriter,
     "json": JsonWriter,
     "sam": SamWriter,
+    "0": BlastTextWriter,
+    "5": XmlWriter,
 }
-_TABULAR = {"6": TabularWriter, "7": CommentedTabularWriter}
+_TABULAR = {"6": TabularWriter, "7": CommentedTabularWriter, "10": CsvWriter}
 # BLAST's numbers for formats like these, and other likely guesses.
-_KNOWN_AS = {"0": "pairwise", "15": "json", "17": "sam", "10": "6", "tsv": "6", "tabular": "6"}
+_KNOWN_AS = {"15": "json", "17": "sam", "xml": "5", "csv": "10", "tsv": "6", "tabular": "6"}
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
     needs_alignments: bool
-    _make_writer: Callable[[Database], Writer]
+    _make_writer: Callable[[Database, HitLimits], Writer]
 
-    def check(self, scoring: Scoring) -> None:
-        """Raise OptionError if the format cannot hold the results of this scoring."""
-        if self.name == "sam" and scoring.alphabet != DNA:
+    def check(self, database: Database) -> None:
+        """Raise OptionError if the format cannot hold the results."""
+        if self.name == "5" and database.statistics is None:
+            raise OptionError(
+                f"BLAST's XML needs E-values, and there are none for {database.scoring}. "
+                "Give dearer gaps, or --outfmt json."
+            )
+        if self.name == "sam" and database.scoring.alphabet != DNA:
             raise OptionError(
                 "SAM holds only DNA alignments, and this is a protein search. "
                 "Give --outfmt 6, pairwise or json."
             )
 
-    def write(self, tables: Iterable[HitTable], stream: TextIO, database: Database) -> None:
-        """Write and flush each table as it comes. The output is well-formed however they end."""
-        writer = self._make_writer(database)
+    def write(
+        self, tables: Iterable[HitTable], stream: TextIO, database: Database, limits: HitLimits
+    ) -> None:
+        """Write and flush each table as it comes."""
+        writer = self._make_writer(database, limits)
         stream.write(writer.opening())
         count = 0
         try:
@@ -77,9 +88,11 @@ def parse_format(spec: str) -> Format:
         needs_alignments = any(column.needs_alignment for column in columns)
         return Format(name, needs_alignments, partial(_TABULAR[name], columns=columns))
     if name not in _FIXED:
+        hint = _hint(_KNOWN_AS.get(name, name), [*_FIXED, *_TABULAR])
         raise OptionError(
-            f"unknown output format {name!r}.{_hint(_KNOWN_AS.get(name, name), [*_FIXED, '6'])} "
-            'Choose table, pairwise, 6, 7, json or sam, or name columns as in "6 qseqid sseqid".'
+            f"unknown output format {name!r}.{hint} "
+            "Choose table, pairwise, json, sam, 0, 5, 6, 7 or 10. "
+            'Name columns as in "6 qseqid sseqid".'
         )
     if column_names:
         raise OptionError(

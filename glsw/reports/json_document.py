@@ -48,7 +48,11 @@ def _opened(members: object, list_name: str) -> str:
 
 
 def _hit_object(hit: Row) -> str:
-    return json.dumps({name: _finite(value) for name, value in hit._asdict().items()})
+    members = {name: _finite(value) for name, value in hit._asdict().items()}
+    del members["hsp_index"]
+    if not (hit.query_frame or hit.subject_frame):
+        del members["query_frame"], members["subject_frame"]
+    return json.dumps(members)
 
 
 def _finite(value: object) -> object:

@@ -90,8 +90,8 @@ def _draw_hits(axes: "Axes", result: QueryResult, colours: "ScalarMappable") -> 
     fills = colours.to_rgba(np.array([hit.percent_identity for hit in hits]))
     axes.barh(
         ranks,
-        [hit.query_end - hit.query_start + 1 for hit in hits],
-        left=[hit.query_start - 0.5 for hit in hits],
+        [abs(hit.query_end - hit.query_start) + 1 for hit in hits],
+        left=[min(hit.query_start, hit.query_end) - 0.5 for hit in hits],
         height=0.7,
         color=fills,
         edgecolor=fills,  # keeps a short hit on a long query visible

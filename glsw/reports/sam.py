@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from glsw.errors import InputError
-from glsw.host.alignment.layout import GAP, spelled
+from glsw.host.alignment.layout import runs_of_moves, spelled
 from glsw.host.alphabets import DNA, reverse_complement
 from glsw.host.io.text import printable
 from glsw.host.sequences import Bytes, SequenceSet
+from glsw.options import HitLimits
 from glsw.reports.writer import QueryResult, QueryWriter, Row
 from glsw.search.request import Database
 from glsw.version import __version__
@@ -28,8 +29,8 @@ _IS_BASE = np.isin(np.arange(256), list(b"ACGT"))
 
 
 class SamWriter(QueryWriter):
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, limits: HitLimits) -> None:
+        super().__init__(database, limits)
         self._references = reference_names(self.database)
         self._reads = UniqueNames(longest=LONGEST_READ_NAME)
 
@@ -64,14 +65,8 @@ class SamWriter(QueryWriter):
 
 
 def _cigar(hit: Row, query_length: int, query: Bytes, subject: Bytes) -> str:
-    kinds = (subject == GAP) + 2 * (query == GAP)
-    starts = np.flatnonzero(np.diff(kinds, prepend=-1))
-    lengths = np.diff(starts, append=len(kinds))
-    operations = [
-        (hit.query_start - 1, "S"),
-        *zip(lengths.tolist(), ("MID"[kind] for kind in kinds[starts].tolist()), strict=True),
-        (query_length - hit.query_end, "S"),
-    ]
+    before, after = hit.query_start - 1, query_length - hit.query_end
+    operations = [(before, "S"), *runs_of_moves(query, subject), (after, "S")]
     if hit.strand == "-":
         operations.reverse()  # SAM reads along the reference
     return "".join(f"{length}{operation}" for length, operation in operations if length)

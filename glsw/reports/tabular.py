@@ -1,21 +1,27 @@
-"""BLAST's formats 6 and 7, which are made a column at a time."""
+"""BLAST's formats 6, 7 and 10, which are made a column at a time."""
 
+import csv
+import io
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glsw.host.alignment.layout import runs_of_moves
 from glsw.host.alphabets import DNA
 from glsw.host.io.columns import Cells, tab_separated
 from glsw.host.io.text import escaped, printable
 from glsw.host.sequences import Bytes, Indices, SequenceSet, gathered, offsets_of
+from glsw.options import HitLimits
 from glsw.reports.figures import bits_text, evalue_text, whole_percent
 from glsw.reports.writer import Writer
 from glsw.search.rank import HitTable
 from glsw.search.request import Database
 from glsw.version import __version__
 
+_FORMULA_STARTS = "=", "+", "-", "@"  # a spreadsheet would run such a cell
 _SPACE = np.uint8(ord(" "))
 STANDARD_COLUMNS = (
     *("qseqid", "sseqid", "pident", "length", "mismatch", "gapopen"),
@@ -27,11 +33,12 @@ class Column(NamedTuple):
     label: str  # in format 7's "Fields" line, by which parsers know the column
     values: Callable[[HitTable], Cells | NDArray[Any]]
     needs_alignment: bool = False
+    is_users_text: bool = False
 
 
 class TabularWriter(Writer):
-    def __init__(self, database: Database, columns: Sequence[Column]) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, limits: HitLimits, columns: Sequence[Column]) -> None:
+        super().__init__(database, limits)
         self.columns = columns
 
     def batch(self, table: HitTable) -> str:
@@ -40,6 +47,18 @@ class TabularWriter(Writer):
     def _lines(self, table: HitTable) -> tuple[Bytes, Indices]:
         columns = (column.values(table) for column in self.columns)
         return tab_separated([c if isinstance(c, Cells) else Cells.showing(c) for c in columns])
+
+
+class CsvWriter(TabularWriter):
+    def batch(self, table: HitTable) -> str:
+        rows = [line.split("\t") for line in super().batch(table).split("\n")[:-1]]
+        places = [n for n, column in enumerate(self.columns) if column.is_users_text]
+        for row, place in product(rows, places):
+            if row[place].startswith(_FORMULA_STARTS):
+                row[place] = escaped(row[place][0]) + row[place][1:]
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        return text.getvalue()
 
 
 class CommentedTabularWriter(TabularWriter):
@@ -111,10 +130,26 @@ def _strands(table: HitTable) -> NDArray[np.str_]:
     return np.take(names, table.views.is_minus)
 
 
-def _coverages(table: HitTable) -> Indices:
-    first, last = table.layouts.query_range
-    lengths = table.queries.lengths(table.views.records)
-    return np.fromiter(map(whole_percent, (last - first + 1).tolist(), lengths.tolist()), np.int64)
+def _frames(table: HitTable) -> tuple[Indices, Indices]:
+    return table.frames if table.database.translated else (0 * table.scores + 1, table.views.steps)
+
+
+def _both_frames(table: HitTable) -> Cells:
+    return Cells.of(map("{}/{}".format, *(each.tolist() for each in _frames(table))))
+
+
+def _percents(parts: Indices, wholes: Indices) -> Indices:
+    return np.fromiter(map(whole_percent, parts.tolist(), wholes.tolist()), np.int64)
+
+
+def _query_coverages(table: HitTable) -> Indices:
+    """By all of a subject's alignments together."""
+    pairs = np.cumsum(table.hsp_indices == 0) - 1
+    starts = np.minimum(*table.layouts.query_range) + (pairs << 32)  # which keeps pairs apart
+    order = np.argsort(starts)
+    starts, ends = starts[order], np.maximum.accumulate((starts + table.spans[0])[order])
+    added = ends - np.maximum(starts, np.append(0, ends[:-1]))
+    return _percents(np.bincount(pairs, added).astype(np.int64)[pairs], table.query_lengths)
 
 
 def _percent_identical(table: HitTable) -> Cells:
@@ -133,6 +168,14 @@ def _aligned_subjects(table: HitTable) -> Cells:
     return Cells(table.layouts.subject_rows, table.layouts.paths.sources, table.layouts.lengths)
 
 
+def _cigars(table: HitTable) -> Cells:
+    of, cuts = table.layouts, table.layouts.paths.offsets[1:]
+    runs = map(
+        runs_of_moves, *(np.split(rows, cuts)[:-1] for rows in (of.query_rows, of.subject_rows))
+    )
+    return Cells.of("".join(f"{length}{move}" for length, move in each) for each in runs)
+
+
 def _btops(table: HitTable) -> Cells:
     of = table.layouts
     return Cells.of(map(_btop, of.texts(of.query_rows), of.texts(of.subject_rows)))
@@ -149,25 +192,25 @@ def _btop(query: str, subject: str) -> str:
 
 
 COLUMNS = {
-    "qseqid": Column("query id", _query_ids),
-    "qacc": Column("query acc.", _query_ids),
-    "qaccver": Column("query acc.ver", _query_ids),
-    "qlen": Column("query length", lambda t: t.queries.lengths(t.views.records)),
-    "sseqid": Column("subject id", _subject_ids),
-    "sallseqid": Column("subject ids", _subject_ids),
-    "sacc": Column("subject acc.", _subject_ids),
-    "saccver": Column("subject acc.ver", _subject_ids),
-    "sallacc": Column("subject accs.", _subject_ids),
-    "slen": Column("subject length", lambda t: t.database.subjects.lengths(t.subjects)),
-    "stitle": Column("subject title", _subject_titles),
-    "salltitles": Column("subject titles", _subject_titles),
+    "qseqid": Column("query id", _query_ids, is_users_text=True),
+    "qacc": Column("query acc.", _query_ids, is_users_text=True),
+    "qaccver": Column("query acc.ver", _query_ids, is_users_text=True),
+    "qlen": Column("query length", lambda t: t.query_lengths),
+    "sseqid": Column("subject id", _subject_ids, is_users_text=True),
+    "sallseqid": Column("subject ids", _subject_ids, is_users_text=True),
+    "sacc": Column("subject acc.", _subject_ids, is_users_text=True),
+    "saccver": Column("subject acc.ver", _subject_ids, is_users_text=True),
+    "sallacc": Column("subject accs.", _subject_ids, is_users_text=True),
+    "slen": Column("subject length", lambda t: t.subject_lengths),
+    "stitle": Column("subject title", _subject_titles, is_users_text=True),
+    "salltitles": Column("subject titles", _subject_titles, is_users_text=True),
     "score": Column("score", lambda t: t.scores),
     "bitscore": Column("bit score", lambda t: _statistic(t.bit_scores, bits_text)),
     "evalue": Column("evalue", lambda t: _statistic(t.evalues, evalue_text)),
     "sstrand": Column("subject strand", _strands),
-    "qframe": Column("query frame", lambda t: np.ones_like(t.scores)),
-    "sframe": Column("sbjct frame", lambda t: t.views.steps),
-    "frames": Column("query/sbjct frames", lambda t: Cells.showing(t.views.steps, "1/{}".format)),
+    "qframe": Column("query frame", lambda t: _frames(t)[0]),
+    "sframe": Column("sbjct frame", lambda t: _frames(t)[1]),
+    "frames": Column("query/sbjct frames", _both_frames),
     "qstart": Column("q. start", lambda t: t.layouts.query_range[0], True),
     "qend": Column("q. end", lambda t: t.layouts.query_range[1], True),
     "sstart": Column("s. start", lambda t: t.layouts.subject_range[0], True),
@@ -180,11 +223,12 @@ COLUMNS = {
     "mismatch": Column("mismatches", lambda t: t.layouts.mismatches, True),
     "gaps": Column("gaps", lambda t: t.layouts.gaps, True),
     "gapopen": Column("gap opens", lambda t: t.layouts.gap_opens, True),
-    # `select` keeps one alignment for a subject, so the two coverages are the same. Their labels
-    # are not those of BLAST+ 2.12, which Bio.SearchIO refuses.
-    "qcovhsp": Column("% hsp coverage", _coverages, True),
-    "qcovs": Column("% subject coverage", _coverages, True),
+    # These two labels are not those of BLAST+ 2.12, which Bio.SearchIO refuses.
+    "qcovhsp": Column("% hsp coverage", lambda t: _percents(t.spans[0], t.query_lengths), True),
+    "qcovs": Column("% subject coverage", _query_coverages, True),
+    "scovhsp": Column("% of subject", lambda t: _percents(t.spans[1], t.subject_lengths), True),
     "qseq": Column("query seq", _aligned_queries, True),
     "sseq": Column("subject seq", _aligned_subjects, True),
     "btop": Column("BTOP", _btops, True),
+    "cigar": Column("CIGAR", _cigars, True),
 }

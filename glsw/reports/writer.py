@@ -1,10 +1,13 @@
 """What every output format has in common."""
 
 from abc import ABC, abstractmethod
+from itertools import groupby
 from typing import NamedTuple
 
+from glsw.host.alphabets import DNA
 from glsw.host.hits import Strand
 from glsw.host.sequences import Bytes, Indices
+from glsw.options import HitLimits
 from glsw.search.rank import HitTable
 from glsw.search.request import Database
 
@@ -33,6 +36,9 @@ class Row(NamedTuple):
     percent_identity: float
     aligned_query: str
     aligned_subject: str
+    query_frame: int
+    subject_frame: int
+    hsp_index: int
 
 
 class QueryResult(NamedTuple):
@@ -45,6 +51,10 @@ class QueryResult(NamedTuple):
     hits: list[Row]
     all_scores: Indices | None  # by subject
 
+    @property
+    def subjects(self) -> list[list[Row]]:
+        return [list(rows) for _, rows in groupby(self.hits, lambda row: row.subject_index)]
+
 
 def query_results(table: HitTable) -> list[QueryResult]:
     queries, subjects, of = table.queries, table.database.subjects, table.layouts
@@ -54,10 +64,11 @@ def query_results(table: HitTable) -> list[QueryResult]:
     )
     columns = (
         *(table.of_subjects(subjects.id), table.of_subjects(subjects.title)),
-        *(each.tolist() for each in (table.subjects, subjects.lengths(table.subjects))),
+        *(each.tolist() for each in (table.subjects, table.subject_lengths)),
         *(table.scores.tolist(), table.bit_scores, table.evalues, table.strands),
         *(each.tolist() for each in figures),
         *(of.texts(of.query_rows), of.texts(of.subject_rows)),
+        *(each.tolist() for each in (*table.frames, table.hsp_indices)),
     )
     by_query = table.by_query(list(map(Row._make, zip(*columns, strict=True))))
     every = [None] * len(by_query) if table.all_scores is None else list(table.all_scores)
@@ -70,9 +81,11 @@ def query_results(table: HitTable) -> list[QueryResult]:
 class Writer(ABC):
     """The text of one report, in three kinds of piece."""
 
-    def __init__(self, database: Database) -> None:
-        self.database = database.subjects
-        self.scoring = database.scoring
+    def __init__(self, database: Database, limits: HitLimits) -> None:
+        self.database, self.scoring = database.subjects, database.scoring
+        self.statistics, self.options, self.limits = database.statistics, database.options, limits
+        plain = "blastn" if self.scoring.alphabet == DNA else "blastp"
+        self.program = {"query": "blastx", "database": "tblastn"}.get(self.options.translate, plain)
 
     def opening(self) -> str:
         return ""

@@ -19,7 +19,7 @@ def run(search: Search, hardware: Hardware) -> Generator[HitTable, None, None]:
             batch = prepare(search, queries)
             scores = backend.scan(batch, thresholds(search, batch))
             chosen = select(search, batch, scores)
-            paths = refine(search, batch, chosen, backend)
-            return rank(search, batch, scores, chosen, paths)
+            found, paths = refine(search, batch, chosen, backend)
+            return rank(search, batch, scores, found, paths)
 
         yield from ahead(in_background, hits_of, batches(search, backend.batch_rows), backend.depth)

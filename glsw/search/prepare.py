@@ -9,7 +9,8 @@ import numpy as np
 from glsw.host.alphabets import complement
 from glsw.host.scoring.masking import low_complexity, suspects
 from glsw.host.scoring.profiles import Profiles
-from glsw.host.sequences import Views, gathered, offsets_of, translated
+from glsw.host.sequences import Bytes, Flags, Indices, Views, gathered, offsets_of, translated
+from glsw.host.translation import frame_lengths, frames
 from glsw.search.request import Search
 
 _log = logging.getLogger("glsw")
@@ -27,16 +28,20 @@ class Batch:
     first: int
     end: int
     views: Views
+    letters: Bytes  # of each view, unmasked, and laid out as its profile's rows are
     profiles: Profiles
+    is_empty: Flags  # a frame with no codon, which has an X instead
 
 
 def batches(search: Search, rows_wanted: Callable[[], float]) -> Iterator[range]:
     """`rows_wanted` is asked afresh for each batch, as the backend learns its own speed."""
     offsets, first, warnings = search.queries.offsets, 0, 0
+    options = search.options.queries
+    is_unguarded = options.mask == options.composition == "none" and options.translate != "query"
     while first < len(search.queries):
-        letters = max(1, int(min(rows_wanted(), _MOST_ROWS)) // search.views_per_query)
+        letters = max(1, int(min(rows_wanted(), _MOST_ROWS)) // len(search.database.strands))
         end = min(int(offsets.searchsorted(offsets[first] + letters)), _furthest_end(search, first))
-        if search.options.queries.mask == "none" and warnings < _MOST_WARNINGS:
+        if is_unguarded and warnings < _MOST_WARNINGS:
             warnings = _warn_of_low_complexity(search, first, end, warnings)
         yield range(first, end)
         first = end
@@ -44,9 +49,9 @@ def batches(search: Search, rows_wanted: Callable[[], float]) -> Iterator[range]
 
 def _furthest_end(search: Search, first: int) -> int:
     """Bounds the memory that a batch's scores and hits take."""
-    options, subjects = search.options, len(search.database.subjects)
+    options, subjects = search.options, len(search.database.searched)
     most = _MOST_HITS // min(options.limits.top or 1, subjects)
-    if options.limits.top == 0 or first < options.all_scores:
+    if not options.scans_for_top or first < options.all_scores:
         most = min(most, _MOST_SCORES // subjects)
     if first < options.all_scores:
         most = min(most, options.all_scores - first)
@@ -56,19 +61,38 @@ def _furthest_end(search: Search, first: int) -> int:
 def prepare(search: Search, numbers: range) -> Batch:
     first, end, database = numbers.start, numbers.stop, search.database
     letters, offsets = search.queries.part(first, end)
-    if search.options.queries.mask == "low-complexity":
-        alphabet = database.scoring.alphabet
-        unknown = np.uint8(ord(alphabet.letters[alphabet.unknown]))
-        letters = np.where(low_complexity(letters, offsets, alphabet), unknown, letters)
-    records = np.repeat(np.arange(end - first), search.views_per_query)
-    lengths, starts = np.diff(offsets)[records], offsets[records]
-    is_minus = np.tile([strand == "-" for strand in database.strands], end - first)
-    if is_minus.any():
-        both = np.append(letters, complement(letters)[::-1])
-        letters = gathered(both, np.where(is_minus, len(both) - starts - lengths, starts), lengths)
-    costs = database.costs
-    profiles = Profiles(costs, translated(letters, costs.codes), offsets_of(lengths))
-    return Batch(first, end, Views.strands(first + records, lengths, is_minus), profiles)
+    if database.translated == "query":
+        letters, views = frames(letters, offsets, database.strands, database.options.genetic_code)
+        lengths = frame_lengths(views, np.diff(offsets))
+        # Every query has equally many profiles, and none of them is empty.
+        letters = np.insert(letters, offsets_of(lengths)[:-1][lengths == 0], ord("X"))
+        masked = _masked(search, letters, offsets_of(np.maximum(lengths, 1)))
+    else:
+        records = np.repeat(np.arange(end - first), search.views_per_query)
+        lengths, starts = np.diff(offsets)[records], offsets[records]
+        is_minus = np.tile([strand == "-" for strand in database.strands], end - first)
+        views, masked = Views.strands(records, lengths, is_minus), _masked(search, letters, offsets)
+        is_plain = masked is letters
+        letters = _on_strands(letters, starts, lengths, is_minus)
+        masked = letters if is_plain else _on_strands(masked, starts, lengths, is_minus)
+    rows, offsets = translated(masked, database.costs.codes), offsets_of(np.maximum(lengths, 1))
+    views = views._replace(records=first + views.records)
+    return Batch(first, end, views, letters, Profiles(database.costs, rows, offsets), lengths == 0)
+
+
+def _masked(search: Search, letters: Bytes, offsets: Indices) -> Bytes:
+    if search.options.queries.mask not in ("low-complexity", "both"):
+        return letters
+    alphabet = search.database.scoring.alphabet
+    unknown = np.uint8(ord(alphabet.letters[alphabet.unknown]))
+    return np.where(low_complexity(letters, offsets, alphabet), unknown, letters)
+
+
+def _on_strands(letters: Bytes, starts: Indices, lengths: Indices, is_minus: Flags) -> Bytes:
+    if not is_minus.any():
+        return letters
+    both = np.append(letters, complement(letters)[::-1])
+    return gathered(both, np.where(is_minus, len(both) - starts - lengths, starts), lengths)
 
 
 def _warn_of_low_complexity(search: Search, first: int, end: int, warnings: int) -> int:

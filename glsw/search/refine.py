@@ -1,45 +1,116 @@
-"""The fourth stage: the alignments of the chosen pairs."""
+"""The fourth stage: the chosen pairs' alignments, any further ones, and their adjusted scores."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from glsw.host.paths import Paths
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores
-from glsw.host.sequences import Indices
-from glsw.kernels.cpu.aligner import exact_paths
+from glsw.host.sequences import Indices, spans
+from glsw.kernels.cpu.aligner import exact_further, exact_paths
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
 from glsw.search.scan import Backend
+from glsw.search.select import by_subject, floors, pair_keys, passing
+
+_ALL = 1 << 40
 
 
-def refine(search: Search, batch: Batch, chosen: Scores, backend: Backend) -> Paths | None:
-    """The CPU traces whatever the backend leaves, to the same paths."""
-    if batch.first >= search.aligned:
-        return None
-    subjects, (firsts, stops) = search.database.subjects, regions(search, batch, chosen).T
-    lefts = subjects.offsets[chosen.subjects] + firsts
-    pairs = batch.profiles.against(chosen.profiles, subjects.letters, lefts, stops - firsts)
-    paths = _traced(pairs, chosen.values, backend)
-    return replace(paths, subject_starts=paths.subject_starts + firsts)
+class Alignments(NamedTuple):
+    scores: Scores
+    paths: Paths
+
+    def take(self, rows: Indices) -> "Alignments":
+        return Alignments(self.scores.take(rows), self.paths.take(rows))
+
+    def joined(self, other: "Alignments") -> "Alignments":
+        both = Scores.joined([self.scores, other.scores])
+        return Alignments(both, Paths.joined([self.paths, other.paths]))
+
+
+def refine(
+    search: Search, batch: Batch, chosen: Scores, backend: Backend
+) -> tuple[Scores, Paths | None]:
+    if batch.first >= search.aligned and not search.options.needs_alignments:
+        return chosen, None
+    most = search.options.limits.max_hsps
+    found = _aligned(search, batch, chosen, backend, most)
+    if search.database.composition is None:
+        return found
+    found = _adjusted(search, batch, found, backend)
+    # A biased stretch may have outscored a true alignment.
+    kept = pair_keys(search, batch, found.scores)
+    if most and (is_lost := ~np.isin(pair_keys(search, batch, chosen), kept)).any():
+        others = _aligned(search, batch, chosen.take(is_lost), backend, 0)
+        found = found.joined(_adjusted(search, batch, others, backend))
+    return found
 
 
 def regions(search: Search, batch: Batch, chosen: Scores) -> Indices:
     """The (start, stop) of the subject's letters that hold each pair's alignment."""
     profiles, (firsts, stops) = batch.profiles, chosen.ranges.T
-    if chosen.windows is not None:  # an equally good path may start before the window
+    # An equally good path may start before the best cell's window.
+    if chosen.windows is not None and not search.options.looks_further:
         heights, tops = profiles.lengths[chosen.profiles], profiles.offsets[chosen.profiles]
         spare = profiles.costs.best_possible(profiles.rows, tops, heights) - chosen.values
         firsts = np.maximum(firsts - profiles.costs.reach(heights, spare), 0)
-    stops = np.minimum(stops, search.database.subjects.lengths(chosen.subjects))
+    stops = np.minimum(stops, search.database.searched.lengths(chosen.subjects))
     return np.stack([firsts, stops], axis=1)
 
 
+def _aligned(
+    search: Search, batch: Batch, chosen: Scores, backend: Backend, most: int
+) -> Alignments:
+    """The best `most` of each subject, or all that pass."""
+    subjects, (firsts, stops) = search.database.searched, regions(search, batch, chosen).T
+    lefts = subjects.offsets[chosen.subjects] + firsts
+    pairs = batch.profiles.against(chosen.profiles, subjects.letters, lefts, stops - firsts)
+    paths = _traced(pairs, chosen.values, backend)
+    found = Alignments(chosen._replace(windows=None), _shifted(paths, firsts))
+    if not search.options.looks_further or not len(pairs):
+        return found
+    if most != 1:
+        lowest = floors(search, batch).floors_of(chosen.profiles, subjects.lengths(chosen.subjects))
+        with backend.stats.timing("align_seconds"):
+            new = exact_further(
+                pairs, paths, lowest, min(most or _ALL, _ALL) - 1, backend.is_stopped
+            )
+        scores = found.scores.take(new.owners)._replace(values=new.scores)
+        found = found.joined(Alignments(scores, _shifted(new.paths, firsts[new.owners])))
+    # Ties must not depend on how a device cut the subject into regions.
+    scores, paths = found
+    order = np.lexsort((paths.query_ends, paths.subject_ends, scores.subjects, scores.profiles))
+    order = order[passing(search, batch, scores)[order]]
+    rows, starts, counts = by_subject(search, batch, scores.take(order), most)
+    return found.take(order[rows[spans(starts, counts)]])
+
+
 def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:
+    """The CPU traces whatever the backend leaves, to the same paths."""
     paths = backend.align(pairs) if len(pairs) else Paths.of([])
     if not len(left := paths.untraced):
         return paths
     with backend.stats.timing("align_seconds"):
         traced = exact_paths(pairs[left], backend.is_stopped, scores[left])
     return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, traced)])
+
+
+def _adjusted(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Alignments:
+    """Those that still pass, with their new scores."""
+    (scores, paths), database = found, search.database
+    if not len(paths) or database.composition is None:
+        return found
+    subjects = database.searched
+    starts, lengths = subjects.offsets[scores.subjects], subjects.lengths(scores.subjects)
+    pairs = batch.profiles.against(scores.profiles, subjects.letters, starts, lengths)
+    with backend.stats.timing("align_seconds"):
+        scores = scores._replace(
+            values=database.composition.scores(pairs, paths, backend.is_stopped)
+        )
+    return found._replace(scores=scores).take(np.flatnonzero(passing(search, batch, scores)))
+
+
+def _shifted(paths: Paths, letters: Indices) -> Paths:
+    return replace(paths, subject_starts=paths.subject_starts + letters)

@@ -18,7 +18,7 @@ from glsw.kernels.scanner import Scanner
 from glsw.kernels.speed import LEAST_TIMED_CELLS, software_objection, speed_objection
 from glsw.options import DeviceOptions
 from glsw.search.prepare import Batch
-from glsw.search.request import Search
+from glsw.search.request import Database, Search
 from glsw.search.stats import Stats
 from glsw.threads import result_of
 
@@ -36,7 +36,7 @@ class Backend(Protocol):
         """How many query rows the next batch should have."""
 
     def scan(self, batch: Batch, thresholds: Thresholds) -> Scores:
-        """The exact score of each pair that reaches its threshold, once, and maybe of others."""
+        """The exact score of each pair that reaches its threshold, and maybe others; `tidied`."""
 
     def align(self, pairs: Pairs) -> Paths:
         """It may leave any of them untraced."""
@@ -46,7 +46,7 @@ class Backend(Protocol):
 
 
 class Hardware(Protocol):
-    """A device or a pool, held for as many searches of one database as its user likes."""
+    """A device or a pool, held for as many searches as its user likes."""
 
     @property
     def stats(self) -> Stats: ...
@@ -65,7 +65,7 @@ class OneDevice:
         self.rows_per_second = 0.0
         self.is_closed = False
         self._options = options
-        self._scanners: dict[bool, Scanner] = {}  # by whether it is on OpenGL
+        self._scanners: dict[tuple[Database, bool], Scanner] = {}  # and whether it is on OpenGL
         self._slowness: str | None = None  # of the GPU, once it has been timed
 
     @contextmanager
@@ -93,11 +93,11 @@ class OneDevice:
         return self._scanner_on(choose_device(self._options, self.thread.device, objection), search)
 
     def _scanner_on(self, device: Device | None, search: Search) -> Scanner:
-        if (device is not None) not in self._scanners:
+        if (key := (search.database, device is not None)) not in self._scanners:
             costs = search.database.costs
             engine = Engine(device, costs, self._options, should_stop=lambda: self.is_closed)
-            self._scanners[device is not None] = Scanner(engine, search.database.subjects)
-        return self._scanners[device is not None]
+            self._scanners[key] = Scanner(engine, search.database.searched)
+        return self._scanners[key]
 
     def _release(self) -> None:
         for scanner in self._scanners.values():
@@ -124,7 +124,7 @@ class _DeviceBackend:
         return self._has_ended or self._device.is_closed
 
     def batch_rows(self) -> float:
-        engine, letters = self._scanner.engine, self._search.database.subjects.residue_count
+        engine, letters = self._scanner.engine, self._search.database.searched.residue_count
         least = _LEAST_STREAMING_ROWS if self._scanner.is_streaming else 1
         rows = self._device.rows_per_second * BATCH_SECONDS or engine.first_cells / letters
         return max(rows, least, engine.least_rows)
@@ -158,7 +158,9 @@ class _DeviceBackend:
 
     def _scan(self, batch: Batch, thresholds: Thresholds) -> Scores:
         engine, stats, rows = self._scanner.engine, self.stats, len(batch.profiles.rows)
-        cells = rows * self._search.database.subjects.residue_count
+        cells = (
+            self._search.rows(batch.first, batch.end) * self._search.database.searched.residue_count
+        )
         self._cells_shown, self._cells_done = self._cells_done, self._cells_done + cells
         with stats.timing("load_seconds", engine.clock):
             self._scanner.preload(batch.profiles)

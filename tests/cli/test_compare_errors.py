@@ -31,7 +31,7 @@ def assert_refused(outcome, code, words):
         ("--max_target_seqs 5", "Use --top"),
         ("--gap_open 5", "Use --gap-open"),
         ("--outfmt 6 qseqid", "Put quotes around"),
-        ("--outfmt 5", "unknown output format"),
+        ("--outfmt 11", "unknown output format"),
         ("--outfmt '6 sseqidd'", "Did you mean sseqid?"),
         ("--outfmt sam", "SAM holds only DNA"),
         ("--top -1", "0 or more"),
@@ -74,14 +74,10 @@ def test_wrong_commands(glsw, argv, words):
     [
         (b"", "query.fa: is empty"),
         (b">q\nMKWC\nMK@WC\n", "query.fa, line 3 (q)"),
-        (
-            b">q\nGATTACAGGCTTAACGTCCATGAGC\n",
-            "query.fa looks like DNA, but db.fa looks like protein",
-        ),
         (gzip.compress(b">q\nMKWCHYF\n", mtime=0)[:-6], "query.fa"),
         (bytes(range(256)), "binary"),
     ],
-    ids=["empty", "letter", "alphabets", "truncated", "binary"],
+    ids=["empty", "letter", "truncated", "binary"],
 )
 def test_bad_data(compare, content, words):
     Path("query.fa").write_bytes(content)

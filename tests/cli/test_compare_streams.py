@@ -32,7 +32,7 @@ def test_the_summary_goes_to_stderr_unless_quiet(compare):
     summary = r"glsw: CPU, \d+ cores?, cpu kernel: 13,911,994 cells in [\d.]+ s, [\d.,]+ GCUPS\n"
     stages = "reading T, starting T, scanning T, aligning T, writing T".replace("T", r"[\d.]+")
     summary = rf"glsw: [\d.]+ s in all: {stages}(, the rest [\d.]+| \(overlapping\))\n{summary}"
-    assert re.fullmatch(summary, compare(*BEST).err)
+    assert re.fullmatch(f"glsw: more hits .*\n{summary}", compare(*BEST).err)
     assert compare(*BEST, "--quiet") == (0, BEST_SCORES, "")
 
 
@@ -129,7 +129,7 @@ def test_an_output_that_cannot_be_replaced_is_named(compare, monkeypatch):
         raise PermissionError(errno.EACCES, "Access is denied", str(temporary))
 
     monkeypatch.setattr(Path, "replace", refuse)
-    code, _, err = compare(*BEST, "-o", "hits")
+    code, _, err = compare(*BEST, "-o", "hits", "-q")
     assert (code, err.split(".")[0]) == (1, "glsw: hits: Access is denied")
 
 

@@ -117,10 +117,11 @@ def test_missing_files_and_folders(path):
 
 
 @pytest.mark.parametrize("name", ["db", "db.pin", "db.psq"])
-def test_a_blast_database(tmp_path, name):
+def test_a_blast_database_needs_blastdbcmd(tmp_path, name, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     (tmp_path / "db.pin").write_bytes(bytes(8))
     (tmp_path / "db.psq").write_bytes(bytes(8))
-    with pytest.raises(InputError, match=r"BLAST database.*blastdbcmd"):
+    with pytest.raises(InputError, match=r"BLAST database.*needs blastdbcmd"):
         read_sequences(tmp_path / name)
 
 

@@ -77,7 +77,7 @@ def test_a_missing_file_is_never_a_sequence(name):
     [
         ("MK?T", r"query, line 1 \(query\): '\?' is not a residue"),
         (["MK", "M!"], r"query \(query_2\): '!' is not a residue"),
-        (["a.fa", "b.fa"], "'a.fa' is a file name"),
+        (["a.fa", "MKW"], "'a.fa' is a file name"),
         ("", "is empty"),
         ([], "holds no sequences"),
         (Seq(None, 10), "query has no residues"),

@@ -49,6 +49,19 @@ def test_the_output_is_that_of_a_local_run(pool, files, as_local, cache, options
     assert list((cache / "journals").iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--max-hsps 0 --min-identity 80",
+        "--translate query --composition adjust --order evalue --max-hsps 2",
+        "--translate database --max-hsps 0",
+    ],
+)
+def test_further_and_translated_alignments_are_a_local_runs(pool, tmp_path, as_local, options):
+    files = write_search(tmp_path, queries=2, subjects=2, letters="ACGT", length=130_000)
+    as_local([*files, "--outfmt", "6", "--evalue", "1000", *options.split()], "--pool", pool.folder)
+
+
 def test_a_long_subject_is_cut_into_short_tasks(pool, tmp_path, as_local):
     files = write_search(tmp_path, queries=1, subjects=2, letters="ACGT", length=150_000)
     outcome = as_local(files, "--pool", pool.folder, "--device", "gl")

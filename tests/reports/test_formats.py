@@ -9,6 +9,7 @@ from hit_making import DNA_QUERY, DNA_SUBJECT, dna_search, protein_search, repor
 
 from glsw.errors import OptionError
 from glsw.host.scoring import Scoring
+from glsw.options import HitLimits
 from glsw.reports import parse_format
 from glsw.reports.tabular import COLUMNS
 
@@ -55,7 +56,7 @@ def test_each_batch_is_flushed_before_the_next_is_searched():
             seen.append(file.getvalue())
             yield result.table
 
-    parse_format("6 qseqid score").write(searching(), stream, context)
+    parse_format("6 qseqid score").write(searching(), stream, context, HitLimits())
     assert seen == [b"", b"q1\t562\n"]
 
 
@@ -68,7 +69,7 @@ def interrupted(spec):
 
     stream = io.StringIO()
     with pytest.raises(KeyboardInterrupt):
-        parse_format(spec).write(searching(), stream, context)
+        parse_format(spec).write(searching(), stream, context, HitLimits())
     return io.StringIO(stream.getvalue())
 
 

@@ -2,7 +2,15 @@ import io
 
 import pytest
 from Bio import Align
-from hit_making import DNA_QUERY, DNA_SUBJECT, dna_search, other_strand, report, search
+from hit_making import (
+    DNA_QUERY,
+    DNA_SUBJECT,
+    dna_search,
+    other_strand,
+    protein_search,
+    report,
+    search,
+)
 
 from glsw.errors import InputError, OptionError
 from glsw.host.scoring import Scoring
@@ -61,4 +69,4 @@ def test_a_reference_that_is_too_long(monkeypatch):
 
 def test_proteins_are_refused():
     with pytest.raises(OptionError, match="only DNA"):
-        parse_format("sam").check(Scoring())
+        parse_format("sam").check(protein_search()[1])

@@ -47,9 +47,10 @@ def test_searchio_reads_the_standard_columns(spec, comments):
 
 
 def test_searchio_knows_every_column_by_its_label():
-    text = io.StringIO(report(f"7 {' '.join(COLUMNS)}", *protein_search()))
+    blasts = [name for name in COLUMNS if name not in ("scovhsp", "cigar")]
+    text = io.StringIO(report(f"7 {' '.join(blasts)}", *protein_search()))
     first, second = SearchIO.parse(text, "blast-tab", comments=True)
-    assert first.fields == list(COLUMNS)
+    assert first.fields == blasts
     assert (first.program, first.description, first.target) == ("glsw", "first query", "db.fa")
     assert (second.id, len(second)) == ("q2", 0)
 

@@ -10,7 +10,7 @@ from scanning import KERNELS, database_of, engine_of
 
 import glsw
 from glsw.cli import compare
-from glsw.cli.arguments import Parser
+from glsw.cli.arguments import Parser, add_threads
 from glsw.host.alignment.gotoh import best_alignment
 from glsw.host.scoring.profiles import PADDING_SCORE, Costs, Profiles
 from glsw.host.scoring.scores import Thresholds
@@ -31,6 +31,7 @@ def keywords(function):
 def test_every_option_is_a_keyword_and_a_flag_with_one_default():
     commands = Parser().add_subparsers()
     compare.register(commands)
+    add_threads(commands.choices["compare"])
     flags = vars(commands.choices["compare"].parse_args(["q", "db"]))
     options = {f.name: f.default for kind in (HitLimits, QueryOptions) for f in fields(kind)}
     of_searcher, of_compare = keywords(glsw.Searcher), keywords(glsw.compare)
@@ -38,7 +39,9 @@ def test_every_option_is_a_keyword_and_a_flag_with_one_default():
     assert options.items() <= of_compare.items()
     assert options.items() <= (of_searcher | keywords(glsw.Searcher.write)).items()
     assert options.items() <= (of_searcher | keywords(glsw.Searcher.search)).items()
-    assert of_compare.items() - flags.items() == {("alignments", False)}
+    assert {name for name in of_compare if flags.get(name, ...) != of_compare[name]} == {
+        "alignments"
+    }
 
 
 def test_a_new_option_names_another_journal_only_where_it_is_set():

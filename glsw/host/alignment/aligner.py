@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from glsw.host.alignment.further import Further, further_alignments
 from glsw.host.alignment.long_pairs import Region, Sweep, Walk, can_keep_whole
 from glsw.host.alignment.tiles import Filler, tiles_of
 from glsw.host.paths import Path, Paths
@@ -41,6 +42,16 @@ class CpuAligner:
                 known = np.zeros(len(members), np.int64) if scores is None else scores[members]
                 parts.append((members, self._paths(pairs[members], known, filler)))
         return Paths.placed(len(pairs), parts)
+
+    def further(self, pairs: Pairs, firsts: Paths, floors: Indices, most: int) -> Further:
+        """Up to `most` alignments for each pair, after its first, that reach its floor."""
+        parts = []
+        with Cores(self.should_stop) as cores:
+            for members, filler in self._by_integer(pairs, cores):
+                task = pairs[members], firsts.take(members), floors[members], most
+                found = further_alignments(filler, *task)
+                parts.append(found._replace(owners=members[found.owners]))
+        return Further.joined(parts)
 
     def _by_integer(self, pairs: Pairs, cores: Cores) -> Iterator[tuple[Indices, Filler]]:
         """The pairs that each size of integer is the first to hold."""

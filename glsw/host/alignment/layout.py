@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,16 @@ from numpy.typing import NDArray
 from glsw.host.alphabets import COMPLEMENTS, DNA, Alphabet
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR, Paths
 from glsw.host.scoring import Scoring
-from glsw.host.sequences import Bytes, Indices, Views, flipped, gathered, offsets_of, translated
+from glsw.host.sequences import (
+    Bytes,
+    Flags,
+    Indices,
+    Views,
+    flipped,
+    gathered,
+    offsets_of,
+    translated,
+)
 
 GAP = ord("-")
 
@@ -35,30 +45,42 @@ def positive_columns(query: Bytes, subject: Bytes, scoring: Scoring) -> NDArray[
     return is_positive
 
 
+def runs_of_moves(query: Bytes, subject: Bytes) -> list[tuple[int, str]]:
+    """An alignment's CIGAR operations."""
+    kinds = (subject == GAP) + 2 * (query == GAP)
+    starts = np.flatnonzero(np.diff(kinds, prepend=-1))
+    lengths = np.diff(starts, append=len(kinds))
+    return [
+        (n, "MID"[kind]) for n, kind in zip(lengths.tolist(), kinds[starts].tolist(), strict=True)
+    ]
+
+
+class Side(NamedTuple):
+    """The queries or the subjects of some paths, as they were searched but with no masks."""
+
+    letters: Bytes
+    offsets: Indices  # where each path's sequence starts in those
+    views: Views
+
+
 @dataclass(frozen=True, eq=False)
 class Layouts:
     """Positions count from 1 and include both ends. Each figure is worked out on first need."""
 
     scoring: Scoring
     paths: Paths
-    views: Views  # of the query, for each path
-    query_letters: Bytes
-    query_offsets: Indices  # where each path's query starts in those
-    subject_letters: Bytes
-    subject_offsets: Indices
+    query: Side
+    subject: Side
 
     @cached_property
     def query_range(self) -> tuple[Indices, Indices]:
-        starts = self.paths.query_starts
-        first, last = self.views.locate(starts), self.views.locate(starts + self._query_counts - 1)
-        return np.minimum(first, last) + 1, np.maximum(first, last) + 1
+        """It descends in a minus frame."""
+        return self._range(self.query, self.paths.query_starts, self._query_counts)
 
     @cached_property
     def subject_range(self) -> tuple[Indices, Indices]:
-        """It descends on the minus strand."""
-        first = self.paths.subject_starts + 1
-        last, is_minus = first + self._subject_counts - 1, self.views.is_minus
-        return np.where(is_minus, last, first), np.where(is_minus, first, last)
+        """It descends on the minus strand, and in a minus frame."""
+        return self._range(self.subject, self.paths.subject_starts, self._subject_counts)
 
     @cached_property
     def lengths(self) -> Indices:
@@ -87,16 +109,12 @@ class Layouts:
     @cached_property
     def query_rows(self) -> Bytes:
         """With gaps, and end to end as the paths' moves are."""
-        starts = self.query_offsets + self.query_range[0] - 1
-        letters = gathered(self.query_letters, starts, self._query_counts)
-        return self._with_gaps(letters, GAP_IN_QUERY)
+        return self._rows(self.query, self.paths.query_starts, self._query_counts, GAP_IN_QUERY)
 
     @cached_property
     def subject_rows(self) -> Bytes:
-        starts, counts = self.subject_offsets + self.paths.subject_starts, self._subject_counts
-        letters = gathered(self.subject_letters, starts, counts)
-        letters = flipped(letters, offsets_of(counts), self.views.is_minus, COMPLEMENTS)
-        return self._with_gaps(letters, GAP_IN_SUBJECT)
+        starts = self.paths.subject_starts
+        return self._rows(self.subject, starts, self._subject_counts, GAP_IN_SUBJECT)
 
     def texts(self, rows: Bytes) -> list[str]:
         """`query_rows` or `subject_rows`, cut into each alignment's."""
@@ -124,11 +142,22 @@ class Layouts:
     def _sum(self, by_gap: Indices) -> Indices:
         return np.diff(offsets_of(by_gap)[self._gap_runs[0].searchsorted(self.paths.offsets)])
 
+    @property
+    def _is_flipped(self) -> Flags:
+        """DNA's minus strand is searched in the query, but shown in the subject."""
+        return np.asarray(self.query.views.steps == -1)
+
     @cached_property
     def _forward_moves(self) -> Bytes:
-        return flipped(self.paths.moves, self.paths.offsets, self.views.is_minus)
+        return flipped(self.paths.moves, self.paths.offsets, self._is_flipped)
 
-    def _with_gaps(self, letters: Bytes, gap: int) -> Bytes:
+    def _range(self, side: Side, starts: Indices, counts: Indices) -> tuple[Indices, Indices]:
+        first, last = side.views.span(starts, starts + counts)
+        return np.where(self._is_flipped, last, first), np.where(self._is_flipped, first, last)
+
+    def _rows(self, side: Side, starts: Indices, counts: Indices, gap: int) -> Bytes:
+        letters = gathered(side.letters, side.offsets + starts, counts)
+        letters = flipped(letters, offsets_of(counts), self._is_flipped, COMPLEMENTS)
         rows = np.full(len(self.paths.moves), GAP, np.uint8)
         rows[self._forward_moves != gap] = spelled(letters, self.scoring.alphabet)
         return rows

@@ -28,13 +28,13 @@ class Filler:
     """For any tiles of the rows and letters that `pairs` point into."""
 
     def __init__(self, pairs: Pairs, kind: Integer, cores: Cores) -> None:
-        self.kind, self.cores, self._costs = kind, cores, pairs.costs
+        self.kind, self.cores, self.costs = kind, cores, pairs.costs
         limits, table = np.iinfo(kind), pairs.costs.table
         self.best_score = max(0, int(table.max()))
-        self._table = np.full((LETTERS, len(table) + 1), limits.min, kind)
-        self._table[:, :-1] = table.T.astype(np.int64).clip(limits.min, limits.max)
-        self._rows = np.ascontiguousarray(pairs.rows, np.uint32)
-        self._letters = np.ascontiguousarray(pairs.letters)
+        self.table = np.full((LETTERS, len(table) + 1), limits.min, kind)
+        self.table[:, :-1] = table.T.astype(np.int64).clip(limits.min, limits.max)
+        self.rows = np.ascontiguousarray(pairs.rows, np.uint32)
+        self.letters = np.ascontiguousarray(pairs.letters)
 
     def fill(
         self, tiles: Tiles, edges: NDArray[Any] | None = None, moves: Bytes | None = None
@@ -42,7 +42,7 @@ class Filler:
         """Note each tile's best cell in it. With `moves` to write in, walk back as well."""
         if not len(tiles):
             return
-        kind, costs = self.kind, self._costs
+        kind, costs = self.kind, self.costs
         lanes = this_processor().lanes(kind)
         segments = -(-tiles["height"] // lanes)
         columns = 1 if moves is None else tiles["width"] + 1
@@ -52,8 +52,8 @@ class Filler:
             native.call(
                 "striped:fill",
                 self.cores.should_stop,
-                *(control, tiles, len(tiles), self._table, self._table.shape[1]),
-                *(self._rows, self._letters, costs.codes, costs.gap_first, costs.gap_extend),
+                *(control, tiles, len(tiles), self.table, self.table.shape[1]),
+                *(self.rows, self.letters, costs.codes, costs.gap_first, costs.gap_extend),
                 *(edges is not None, np.zeros(0, kind) if edges is None else edges),
                 *(moves is not None, _NO_MOVES if moves is None else moves),
                 np.empty(most_segments * lanes, np.uint32),

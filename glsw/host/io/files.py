@@ -17,13 +17,12 @@ from typing import IO, Any
 
 from glsw.errors import InputError
 from glsw.host.io import limits
+from glsw.host.io.blast_databases import exported, is_blast_database
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 HEAD_BYTES = 4096
-BLAST_DATABASE = "a BLAST database. Export it as FASTA with 'blastdbcmd -entry all -db NAME'."
 
-_BLAST_SUFFIX = re.compile(r"\.[pn](in|al|sq|hr|db)")
 _ARCHIVE_SUFFIXES = {".gz", ".bgz", ".bz2", ".xz"}
 _BGZIP_START = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC", re.DOTALL)
 _BGZIP_END = b"BC\x02\x00\x1b\x00\x03" + bytes(9)
@@ -61,6 +60,10 @@ def opened(source: Source, stream_name: str = "") -> Iterator[Input]:
                 raise InputError(f"{name}: is closed. Pipe the data in, or name a file.")
         else:
             name, stem = path if path.isprintable() and path else repr(path), _stem(path)
+            if is_blast_database(path):
+                head, pieces = _peek(stack.enter_context(exported(path, name)))
+                yield Input(name, stem, head, pieces, io.BytesIO(), has_path=False)
+                return
             stream = stack.enter_context(_open(path, name))
         head, pieces = _unpacked(_pieces(stream, name), name)
         yield Input(name, stem, head, pieces, stream, has_path=path not in (None, "-"))
@@ -173,23 +176,13 @@ def _last_character_start(text: bytes) -> int:
     return start
 
 
-def is_blast_database(name: str) -> bool:
-    """BLAST names a database by the stem that its files share."""
-    return any(os.path.isfile(name + suffix) for suffix in (".pin", ".nin", ".pal", ".nal"))
-
-
 def _open(name: str, source: str) -> io.BufferedReader:
     # Windows reports a folder as a permission error, so ask first.
     if os.path.isdir(name):
         raise InputError(f"{source}: is a folder. Give a file.")
-    stem, suffix = os.path.splitext(name)
-    if _BLAST_SUFFIX.fullmatch(suffix) and is_blast_database(stem):
-        raise InputError(f"{source}: is part of {BLAST_DATABASE}")
     try:
         return open(os.path.expanduser(name) if not os.path.lexists(name) else name, "rb")
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        if is_blast_database(name):
-            raise InputError(f"{source}: is {BLAST_DATABASE}") from None
         raise InputError(f"{source}: no such file. Check the name and the folder.") from None
     except OSError as error:
         raise InputError(

@@ -10,18 +10,19 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeGuard
 
 from glsw.errors import InputError
+from glsw.host.alphabets import certain_alphabet
+from glsw.host.io.blast_databases import is_blast_database
 from glsw.host.io.fasta import BLANKS, parse_fasta, place, with_plain_spaces
 from glsw.host.io.files import (
-    BLAST_DATABASE,
     HEAD_BYTES,
     Input,
     Source,
-    is_blast_database,
     line_blocks,
     opened,
 )
@@ -48,7 +49,7 @@ _OTHER_BINARY_FORMATS = {
     rb"\x43\x27\x41\x1a": "a 2bit genome. Convert it with twoBitToFa.",
     rb"ABIF\x00": "a sequencing trace. Export its base calls as FASTA.",
     rb"\x09\0\0\0\x0eSnapGene": "a SnapGene file. Export it as FASTA or GenBank.",
-    rb"\0\0\0[\x04\x05]\0\0\0[\0\x01]": BLAST_DATABASE,
+    rb"\0\0\0[\x04\x05]\0\0\0[\0\x01]": "part of a BLAST database. Give the database's name.",
 }
 _OTHER_TEXT_FORMATS = {
     rb"\{\\rtf": f"a rich-text document. {_SAVE_AS_TEXT}",
@@ -85,6 +86,26 @@ def read_sequences(source: Source, stream_name: str = "", spill: int | None = No
         if made := open_database(file):
             return made.sequences
         return concatenate(parse_blocks(file, *text_blocks(file)), spill)
+
+
+def read_joined(paths: Sequence[str | os.PathLike[str]]) -> SequenceSet:
+    """The records of one or more files, as one database."""
+    names, kinds = [], {}
+
+    def each() -> Iterator[SequenceSet]:
+        for path in paths:
+            sequences = read_sequences(path)
+            names.append(sequences.source)
+            if kind := len(paths) > 1 and certain_alphabet(sequences):
+                kinds[kind.label] = sequences.source
+            if len(kinds) > 1:
+                raise InputError(
+                    f"{kinds['DNA']} looks like DNA, but {kinds['protein']} looks like protein. "
+                    "Search them one at a time."
+                )
+            yield sequences
+
+    return replace(concatenate(each()), source=" ".join(names))
 
 
 def read_chunks(source: Source) -> Iterator[SequenceSet]:
@@ -166,6 +187,8 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
         return source
     if is_path(source):
         return read_sequences(source, spill=spill)
+    if paths := paths_in(source):
+        return read_joined(paths)
     if isinstance(source, _TEXT_TYPES):
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):
@@ -183,6 +206,17 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
         raise _wrong_type_error(default_name, source)
     blocks = line_blocks(_fasta_pieces(records, default_name), default_name)
     return concatenate(parse_fasta(blocks, default_name, default_name, number_lines=False), spill)
+
+
+def paths_in(source: object) -> list[str | os.PathLike[str]]:
+    """The files of a path, or of a list of nothing but plain paths."""
+    if not isinstance(source, list | tuple):
+        return [source] if is_path(source) else []
+    are_paths = (
+        isinstance(item, os.PathLike) or (isinstance(item, str) and _looks_like_a_file(item))
+        for item in source
+    )
+    return list(source) if all(are_paths) else []
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -244,7 +278,7 @@ def _fasta_text(name: str, item: Any, source: str) -> bytes:
     elif isinstance(item, os.PathLike) or (isinstance(item, str) and _looks_like_a_file(item)):
         raise InputError(
             f"{place(source, None, header)}: {str(item)!r} is a file name among "
-            "sequences. Give one file at a time."
+            "sequences. Give either files or sequences."
         )
     elif isinstance(item, _TEXT_TYPES):
         text = _encoded(item)

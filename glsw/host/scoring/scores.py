@@ -37,6 +37,7 @@ class Thresholds:
     # cannot count towards the best.
     sure: Indices | None = None
     surcharges: Surcharges | None = None
+    regions: bool = False  # every stretch of a long subject that passes, and not just its best
 
     @classmethod
     def none(cls, count: int) -> "Thresholds":
@@ -52,7 +53,11 @@ class Thresholds:
     def take(self, some: Indices | slice) -> "Thresholds":
         sure, more = self.sure, self.surcharges
         more = more and more._replace(amounts=more.amounts[some])
-        return Thresholds(self.floors[some], self.best, None if sure is None else sure[some], more)
+        sure = None if sure is None else sure[some]
+        return replace(self, floors=self.floors[some], sure=sure, surcharges=more)
+
+    def tidied(self, scores: "Scores") -> "Scores":
+        return scores.merged() if self.regions else scores.distinct()
 
     def floors_of(self, profiles: Indices, lengths: Indices) -> Indices:
         """For pairs of those profiles with subjects that are at least that long."""
@@ -128,6 +133,22 @@ class Scores(NamedTuple):
         """Each pair once, with the first of its best windows; by profile, and then by subject."""
         rows = self if self.windows is None else self.take(np.argsort(self.windows[:, 0]))
         return rows.take(best_of_each(rows.profiles, rows.subjects, rows.values))
+
+    def merged(self) -> "Scores":
+        """Each run of a pair's overlapping windows once, with its best score; in order."""
+        if self.windows is None or not len(self.values):
+            return self.distinct()
+        rows = self.take(np.lexsort((self.windows[:, 0], self.subjects, self.profiles)))
+        is_other = (np.diff(rows.profiles, prepend=0) != 0) | (
+            np.diff(rows.subjects, prepend=0) != 0
+        )
+        starts, stops = (rows.ranges.clip(max=1 << 31) + (np.cumsum(is_other)[:, None] << 32)).T
+        firsts = np.flatnonzero(np.append(True, starts[1:] >= np.maximum.accumulate(stops)[:-1]))
+        ranges = rows.ranges[firsts, 0], np.maximum.reduceat(rows.ranges[:, 1], firsts)
+        values = np.maximum.reduceat(rows.values, firsts)
+        return Scores(
+            rows.profiles[firsts], rows.subjects[firsts], values, np.stack(ranges, axis=1)
+        )
 
     def leading(self, count: int) -> Indices:
         """The rows of each profile's best `count`, by profile and then by falling score."""

@@ -9,7 +9,7 @@ import numpy as np
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.sequences import Indices
 from glsw.host.simd.records import STOP
-from glsw.threads import core_count
+from glsw.threads import core_count, core_turns
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,7 +22,7 @@ class Cores:
     """Threads for one job. Its methods raise CancelledError once `should_stop` returns true."""
 
     def __init__(self, should_stop: Callable[[], bool]) -> None:
-        self.count = core_count()
+        self.count, self._turns = core_count(), core_turns()
         self.should_stop = should_stop
         self._threads = ThreadPoolExecutor(self.count, "glsw-cpu")
         self._is_closed = False
@@ -38,12 +38,17 @@ class Cores:
         """Each thread runs `work`, which claims tasks through its argument until none is left."""
         self._check()
         control = np.zeros(2, np.int64)
+
+        def in_turn() -> None:
+            with self._turns:
+                work(control)
+
         if cells < 2 * _CELLS_WORTH_A_THREAD:
-            work(control)
+            in_turn()
             return
         threads = min(self.count, tasks, cells // _CELLS_WORTH_A_THREAD)
         try:
-            self._results([self._threads.submit(work, control) for _ in range(threads)])
+            self._results([self._threads.submit(in_turn) for _ in range(threads)])
         finally:
             control[STOP] = 1
 

@@ -48,3 +48,28 @@ TILE = np.dtype(
         ("moves_at", np.int64),  # and where that was written: they go backwards
     ]
 )
+
+# A pair whose further alignments are wanted. Their boxes and moves go to ranges of shared arrays.
+BOXED_PAIR = np.dtype(
+    [
+        *((name, np.int64) for name in ("top", "height", "left", "width")),
+        ("side", np.int64),  # of its tiles
+        ("floor", np.int64),  # the lowest score that is wanted
+        ("first_box", np.int64),  # that one is given
+        ("end_box", np.int64),  # after the last that is wanted, or that there is room for
+        ("first_move", np.int64),  # they go backwards from `end_move`
+        ("end_move", np.int64),
+        ("found", np.int64),  # boxes, with the first; or -1 if the moves ran out
+    ]
+)
+
+# An alignment's ranges in its pair's matrix, without their ends.
+BOX = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("top", "bottom", "left", "right", "score", "first_move", "move_count")
+    ]
+)
+
+AMINO_ACIDS = 20  # higher codes are ambiguous
+FULL_SCALE = 256  # for composition, a matrix is scaled by a whole number of these parts

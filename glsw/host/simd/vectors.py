@@ -168,11 +168,12 @@ def shift(builder: Any, vector: Vector, filler: Vector) -> Vector:
 
 @_gives_same
 def running_maximum(builder: Any, vector: Vector, decay: Vector) -> Vector:
-    """The most of any lane up to each, less `decay` for every lane between. None is negative."""
+    """The most of any lane up to each, less the `decay` of the lanes after it. None is negative."""
     for power in range(vector.type.count.bit_length() - 1):
         earlier = _shifted(builder, vector, 1 << power, vector.type(None))
         vector = _lanewise(builder, "smax", vector, _lanewise(builder, "usub.sat", earlier, decay))
-        decay = _lanewise(builder, "uadd.sat", decay, decay)
+        earlier = _shifted(builder, decay, 1 << power, decay)
+        decay = _lanewise(builder, "uadd.sat", decay, earlier)
     return vector
 
 

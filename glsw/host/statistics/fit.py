@@ -21,7 +21,7 @@ Scores = NDArray[np.int64]
 Engine = Callable[[list[Bytes], SequenceSet], Scores]
 
 # Robinson and Robinson's amino acid frequencies, which BLAST uses, in the order of the codes.
-_AMINO_ACID_COUNTS = (
+AMINO_ACID_COUNTS = (
     *(7805, 5129, 4487, 5364, 1925, 4264, 6295, 7377, 2199, 5142),
     *(9019, 5744, 2243, 3856, 5203, 7120, 5841, 1330, 3216, 6441),
 )
@@ -102,7 +102,7 @@ class _Ungapped:
 
 
 def _background(alphabet: Alphabet) -> Floats:
-    counts = np.array(_AMINO_ACID_COUNTS if alphabet.name == "protein" else (1, 1, 1, 1))
+    counts = np.array(AMINO_ACID_COUNTS if alphabet.name == "protein" else (1, 1, 1, 1))
     return np.asarray(counts / counts.sum(), np.float64)
 
 

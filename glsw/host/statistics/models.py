@@ -70,6 +70,11 @@ class Statistics(ABC):
     def bit_scores(self, scores: ArrayLike) -> Floats:
         return (self.lambda_ * np.asarray(scores, np.float64) - math.log(self.k)) / math.log(2)
 
+    @property
+    @abstractmethod
+    def entropy(self) -> float:
+        """BLAST's H: the nats that each column of a chance alignment brings."""
+
     @abstractmethod
     def evalues(
         self,
@@ -121,6 +126,10 @@ class LengthAdjustedStatistics(Statistics):
     alpha: float
     beta: float
     score_step: int  # scores count as the multiple of this at or below them
+
+    @property
+    def entropy(self) -> float:
+        return self.lambda_ / self.alpha
 
     def evalues(
         self,
@@ -178,6 +187,10 @@ class FiniteSizeStatistics(Statistics):
     mean: tuple[float, float]
     variance: tuple[float, float]
     covariance: tuple[float, float]
+
+    @property
+    def entropy(self) -> float:
+        return self.lambda_ / self.mean[0]
 
     @classmethod
     def of(

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from glsw.host.alignment.aligner import CpuAligner
+from glsw.host.alignment.further import Further
 from glsw.host.alignment.gotoh import best_alignment
 from glsw.host.paths import Paths
 from glsw.host.scoring import Scoring
@@ -28,6 +29,12 @@ def exact_paths(
 ) -> Paths:
     """Their exact `scores`, if known, save much of the work on long pairs."""
     return _tested(should_stop).paths(pairs, scores)
+
+
+def exact_further(
+    pairs: Pairs, firsts: Paths, floors: Indices, most: int, should_stop: Callable[[], bool]
+) -> Further:
+    return _tested(should_stop).further(pairs, firsts, floors, most)
 
 
 def _tested(should_stop: Callable[[], bool]) -> CpuAligner:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from glsw.pool.client.link import Link
 from glsw.pool.client.private import private_pool
 from glsw.pool.folder import PoolFolder
 from glsw.pool.messages import Requirements, Scored
-from glsw.pool.shards import Shard, plan_shards
+from glsw.pool.shards import plan_shards
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
 from glsw.search.scan import BATCH_SECONDS, Backend
@@ -58,7 +59,7 @@ class Pool:
         self._process, self._is_closed = os.getpid(), False
         self._turn = threading.Lock()
         self._running: set[Dispatcher] = set()
-        self._shards: dict[Shard, str] = {}
+        self._shards = cache(plan_shards)
         self._devices: dict[str, str] = {}  # by worker
         self._kernels: set[str] = set()
         with ExitStack() as stack:
@@ -80,9 +81,9 @@ class Pool:
         if self._is_closed:
             raise DeviceError("this Searcher is closed. Open another.")
         started = time.perf_counter()
-        self._shards = self._shards or plan_shards(search.database.subjects)
+        shards = self._shards(search.database.searched)
         self.stats.load_seconds += time.perf_counter() - started
-        job = PoolJob(search, self._shards, self._options, self._requirements, self._patience)
+        job = PoolJob(search, shards, self._options, self._requirements, self._patience)
         with open_journal(cache_folder("journals"), _fingerprint(job)) as journal:
             since = time.perf_counter() - self.stats.seconds
             dispatcher = Dispatcher(job, self._link, journal, lambda s: self._note(job, s, since))
@@ -135,7 +136,7 @@ class _PoolBackend:
     depth = 16  # the others work on while a silent worker is given up, which takes some seconds
 
     def batch_rows(self) -> float:
-        letters = self.job.search.database.subjects.residue_count
+        letters = self.job.search.database.searched.residue_count
         return max(self.dispatcher.cells_at_once * BATCH_SECONDS / letters, _LEAST_BATCH_ROWS)
 
     def scan(self, batch: Batch, thresholds: Thresholds) -> Scores:

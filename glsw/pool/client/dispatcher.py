@@ -112,7 +112,7 @@ class Dispatcher:
         while not scan.done.wait(_POLL_SECONDS):
             if self._error is not None:
                 raise self._error
-        return Scores.joined(scan.parts).distinct()
+        return thresholds.tidied(Scores.joined(scan.parts))
 
     def run(self, turn: threading.Lock) -> None:
         """Jobs that share a link take turns. One whose reader has paused holds up no other."""
