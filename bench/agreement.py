@@ -1,43 +1,45 @@
-"""Checks glsw's hits, scores and statistics against blastp, ssearch36 and blastn.
+"""Checks glsw's alignments, scores and statistics against BLAST+'s four programs and ssearch36.
 
-The default paths are those of Debian's mmseqs2-examples and bowtie-examples. The exit code is 1 if
-any check fails.
+Each BLAST command line is run as it is, and then with `glsw` before it. The default paths are those
+of Debian's mmseqs2-examples, bowtie-examples and bowtie2-examples. The exit code is 1 if any check
+fails.
 """
 
 import argparse
-import gzip
-import logging
-import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import harness
 import numpy as np
-from Bio import SeqIO
-from Bio.Seq import reverse_complement
+import workloads
+from harness import Record, run
 
 import glsw
 
-SIGNIFICANT = 1e-3
-SMALLEST_COMPARED_EVALUE = 1e-10
-EVALUE_TOLERANCE = 0.1
-LEAST_SHARE_OF_CLOSE_EVALUES = 0.9
-
-DNA_SUBJECTS, DNA_SUBJECT_LENGTH, DNA_QUERIES = 500, 2000, 200
-COLUMNS = "6 qseqid sseqid score bitscore evalue sstrand"
-BLOSUM62 = Path(__file__).resolve().parents[1] / "assets" / "blosum" / "BLOSUM62"
-MMSEQS_DATA = Path("/usr/share/doc/mmseqs2/example-data")
-E_COLI = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
+SIGNIFICANT = 1e-5
+NEARBY = 3  # the same letters further off are another copy of a repeat
+LAMBDA = Path("/usr/share/doc/bowtie2/examples/reference/lambda_virus.fa.gz")
+COLUMNS = "6 qseqid sseqid frames qstart qend sstart send score bitscore evalue btop qcovs"
+PROTEIN = "-comp_based_stats", "0", "-seg", "no"
+DNA = "-task", "blastn", "-dust", "no"
 
 
 class Row(NamedTuple):
+    matrix: tuple[str, ...]  # query, subject and frames
+    ends: tuple[int, ...]
     score: int
     bits: str  # as printed
     evalue: float
-    strand: str
+    btop: str
+    cover: int
+
+    def overlaps(self, other: "Row") -> bool:
+        sides = ((sorted(self.ends[n : n + 2]), sorted(other.ends[n : n + 2])) for n in (0, 2))
+        return all(a[0] <= b[1] and b[0] <= a[1] for a, b in sides)
 
 
 class Check(NamedTuple):
@@ -47,180 +49,164 @@ class Check(NamedTuple):
     compared: int
     least_share: float = 1.0
 
+    @classmethod
+    def of(cls, peer: str, what: str, outcomes: Iterable[bool], share: float = 1.0) -> "Check":
+        counts = Counter(outcomes)
+        return cls(peer, what, counts[True], counts.total(), share)
+
     @property
     def passes(self) -> bool:
         return self.compared > 0 and self.agreeing >= self.least_share * self.compared
 
 
-Rows = dict[tuple[str, str], Row]
+class Comparison:
+    def __init__(self, given: argparse.Namespace, folder: Path) -> None:
+        self._given, self._folder = given, folder
+        self._queries = numbered(harness.read_fasta(given.queries)[: given.count])
+        self._proteins = numbered(harness.read_fasta(given.database))
+        self._genome = numbered(harness.read_fasta(given.genome)[:1])
+        pieces = workloads.pieces(self._genome, given.count, 1000, given.seed)
+        self._genes = numbered(workloads.other_strands(pieces))
+
+    def blastp(self) -> Iterator[Check]:
+        return compared("blastp", *self._both("blastp", self._queries, self._proteins, *PROTEIN))
+
+    def blastn(self) -> Iterator[Check]:
+        genes = workloads.mutated(self._genes, 0.15, self._given.seed)
+        return compared("blastn", *self._both("blastn", genes, self._genome, *DNA))
+
+    def blastx(self) -> Iterator[Check]:
+        return compared("blastx", *self._both("blastx", self._genes, self._proteins, *PROTEIN))
+
+    def tblastn(self) -> Iterator[Check]:
+        return compared("tblastn", *self._both("tblastn", self._queries, self._genome, *PROTEIN))
+
+    def copies(self) -> Iterator[Check]:
+        gene = [Record("16S", self._genome[0].residues[workloads.RIBOSOMAL_GENE])]
+        theirs, ours = self._both("blastn", gene, self._genome, "-evalue", SIGNIFICANT)
+        places = [{row.ends for row in rows} for rows in (theirs, ours)]
+        yield Check(
+            "blastn", "copies of a 16S gene", len(places[0] & places[1]), len(places[0] | places[1])
+        )
+        (phage,) = numbered(harness.read_fasta(self._given.phage))
+        turned = phage._replace(residues=phage.residues[22_000:] + phage.residues[:22_000])
+        theirs, ours = self._both("blastn", [turned], [phage])
+        yield Check("blastn", "qcovs of rotated lambda", ours[0].cover, theirs[0].cover)
+
+    def reciprocal(self) -> Iterator[Check]:
+        """With blastp's defaults. The tools adjust for composition differently, so a few differ."""
+        sides = self._queries, self._proteins[:2000]
+        options = "-max_target_seqs", 1, "-max_hsps", 1, "-evalue", SIGNIFICANT
+        there, back = (self._both("blastp", *sides[::way], *options) for way in (1, -1))
+        theirs, ours = (
+            {row.matrix[:2] for row in one} & {row.matrix[1::-1] for row in other}
+            for one, other in zip(there, back, strict=True)
+        )
+        yield Check("blastp", "reciprocal best hits", len(theirs & ours), len(theirs | ours), 0.8)
+
+    def ssearch36(self) -> Iterator[Check]:
+        """Every pair, not only the hits: -R lists ssearch's score for each subject."""
+        database = harness.write_fasta(self._folder / "subjects.fa", self._proteins)
+        listing, same = self._folder / "scores.txt", []
+        options = "-q", "-p", "-s", harness.BLOSUM62, "-f", -11, "-g", -1, "-b", 1, "-d", 0
+        with glsw.Searcher(database, glsw.Scoring(), device=self._given.device) as searcher:
+            for query in self._queries:
+                file = harness.write_fasta(self._folder / "one.fa", [query])
+                run(self._given.ssearch36, *options, "-R", listing, file, database)
+                theirs = np.full(len(searcher), -1)
+                for fields in map(str.split, listing.read_text().splitlines()):
+                    if fields and fields[0].startswith("n"):
+                        theirs[int(fields[0][1:])] = int(fields[5])
+                same += (searcher.scores(query.residues) == theirs).tolist()
+        yield Check.of("ssearch36", "raw scores equal, all pairs", same)
+
+    def _both(
+        self, program: str, queries: list[Record], subjects: list[Record], *options: object
+    ) -> tuple[list[Row], list[Row]]:
+        """BLAST's rows, and glsw's."""
+        blast, made = self._given.blast, self._folder / "made"
+        query_file = harness.write_fasta(self._folder / "queries.fa", queries)
+        kind = "nucl" if program.endswith("blastn") else "prot"
+        harness.write_fasta(made, subjects)
+        run(blast / "makeblastdb", "-in", made, "-dbtype", kind)
+        search = ["-query", query_file, "-db", made, "-outfmt", COLUMNS, *options]
+        search += [] if "-max_target_seqs" in options else ["-max_target_seqs", 1_000_000]
+        # By default, these two give neighbouring alignments one E-value between them.
+        alone = ("-sum_stats", "false") if program in ("blastx", "tblastn") else ()
+        theirs = run(blast / program, *search, *alone, "-num_threads", harness.CORES)
+        ours = harness.run_glsw(program, *search, "--device", self._given.device, "--quiet")
+        return rows_of(theirs.output), rows_of(ours.output)
+
+
+PARTS = [name for name in vars(Comparison) if name[0] != "_"]
+
+
+def numbered(records: list[Record]) -> list[Record]:
+    """Each tool shortens real ids in its own way."""
+    return [Record(f"n{number}", record.residues) for number, record in enumerate(records)]
+
+
+def rows_of(text: str) -> list[Row]:
+    return [
+        Row(tuple(f[:3]), tuple(map(int, f[3:7])), int(f[7]), f[8], float(f[9]), f[10], int(f[11]))
+        for f in map(str.split, text.splitlines())
+    ]
+
+
+def compared(peer: str, theirs: list[Row], ours: list[Row]) -> Iterator[Check]:
+    by_matrix = defaultdict(list)
+    for row in ours:
+        by_matrix[row.matrix].append(row)
+    significant = [row for row in theirs if row.evalue <= SIGNIFICANT]
+    missed = [
+        row
+        for row in significant
+        if not any(own.score >= row.score and own.overlaps(row) for own in by_matrix[row.matrix])
+    ]
+    for row in missed:
+        harness.progress(
+            f"{peer} has {row[:5]}, and glsw {[r[1:3] for r in by_matrix[row.matrix]]}"
+        )
+    counts = len(significant) - len(missed), len(significant)
+    yield Check(peer, f"E <= {SIGNIFICANT:g}: overlapped by one as good", *counts)
+    equal = [
+        (own, row)
+        for row in theirs
+        for own in by_matrix[row.matrix]
+        if own.btop == row.btop and np.abs(np.subtract(own.ends, row.ends)).max() <= NEARBY
+    ]
+    same = [(a.ends, a.score, a.bits) == (b.ends, b.score, b.bits) for a, b in equal]
+    for (own, row), is_same in zip(equal, same, strict=True):
+        if not is_same:
+            harness.progress(f"{peer} has {row}, and glsw {own}")
+    yield Check.of(peer, "equal alignments: equal ends and bits", same)
+    close = (abs(a.evalue - b.evalue) <= 0.1 * b.evalue for a, b in equal if b.evalue > 1e-100)
+    yield Check.of(peer, "their E-values within 10%", close, 0.9)
+    harness.progress(f"{peer}: glsw has {sum(r.evalue <= SIGNIFICANT for r in ours):,} significant")
 
 
 def main() -> int:
-    options = parse_options()
-    logging.getLogger("glsw").setLevel(logging.ERROR)  # no tool masks here, on purpose
-    with tempfile.TemporaryDirectory() as folder:
-        checks = [] if options.only == "dna" else protein_checks(options, Path(folder))
-        checks += [] if options.only == "protein" else dna_checks(options, Path(folder))
-    for check in checks:
-        counts = f"{check.agreeing:,} of {check.compared:,}"
-        print(f"{check.peer:<10} {check.what:<48} {counts:>22}  {'ok' if check.passes else 'FAIL'}")
-    return 0 if all(check.passes for check in checks) else 1
-
-
-def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--queries", type=Path, default=MMSEQS_DATA / "QUERY.fasta.gz", help="protein FASTA")
-    add("--count", type=int, default=50, help="how many of the protein queries to use (50)")
-    add("--database", type=Path, default=MMSEQS_DATA / "DB.fasta.gz", help="protein FASTA")
-    add("--genome", type=Path, default=E_COLI, help="FASTA to cut DNA queries and subjects from")
-    add("--only", choices=("protein", "dna"))
+    add, existing = parser.add_argument, harness.existing
+    add("--only", nargs="+", choices=PARTS, default=PARTS)
+    add("--blast", type=existing, default="/usr/bin", metavar="DIR", help="holds its programs")
+    add("--ssearch36", default="ssearch36", metavar="PATH")
+    add("--queries", type=existing, default=harness.DEBIAN_DATABASE.with_name("QUERY.fasta.gz"))
+    add("--count", type=harness.positive, default=50, help="of the queries of each kind (50)")
+    add("--database", type=existing, default=harness.DEBIAN_DATABASE, help="proteins")
+    add("--genome", type=existing, default=workloads.DEBIAN_GENOME, help="E. coli NC_008253")
+    add("--phage", type=Path, default=LAMBDA)
     add("--device", default="auto", help="glsw's --device")
     add("--seed", type=int, default=1)
-    peers = ("makeblastdb", "blastp", "blastn", "ssearch36")
-    for peer in peers:
-        add(f"--{peer}", default=peer, metavar="PATH")
-    options = parser.parse_args()
-    for peer in peers:
-        if not shutil.which(getattr(options, peer)):
-            parser.error(f"{peer} is missing. Install ncbi-blast+ and fasta3, or give --{peer}.")
-    for name in ("queries", "database", "genome"):
-        if not getattr(options, name).is_file():
-            parser.error(f"{getattr(options, name)} is missing. Give --{name}.")
-    return options
-
-
-def protein_checks(options: argparse.Namespace, folder: Path) -> list[Check]:
-    queries = read_fasta(options.queries)[: options.count]
-    query_file = write_fasta(folder / "proteins-query.fa", queries)
-    database = write_fasta(folder / "proteins.fa", read_fasta(options.database))
-    run(options.makeblastdb, "-in", database, "-dbtype", "prot")
-    theirs = blast([options.blastp, "-comp_based_stats", "0", "-seg", "no"], query_file, database)
-    ours = glsw_rows(query_file, database, options.device)
-    return [*compare_rows("blastp", ours, theirs), ssearch_check(options, queries, database)]
-
-
-def dna_checks(options: argparse.Namespace, folder: Path) -> list[Check]:
-    rng = np.random.default_rng(options.seed)
-    genome = read_fasta(options.genome)[0][: DNA_SUBJECTS * DNA_SUBJECT_LENGTH]
-    starts = range(0, len(genome), DNA_SUBJECT_LENGTH)
-    subjects = [genome[start : start + DNA_SUBJECT_LENGTH] for start in starts]
-    queries = [mutated_piece(rng, genome) for _ in range(DNA_QUERIES)]
-    queries[1::2] = [reverse_complement(query) for query in queries[1::2]]
-    query_file = write_fasta(folder / "dna-query.fa", queries)
-    database = write_fasta(folder / "dna.fa", subjects)
-    run(options.makeblastdb, "-in", database, "-dbtype", "nucl")
-    theirs = blast([options.blastn, "-task", "blastn", "-dust", "no"], query_file, database)
-    ours = glsw_rows(query_file, database, options.device)
-    strands = [
-        pair in ours and ours[pair].strand == row.strand
-        for pair, row in significant(theirs).items()
-    ]
-    return [
-        *compare_rows("blastn", ours, theirs),
-        tally("blastn", "significant pairs on the same strand", strands),
-    ]
-
-
-def mutated_piece(rng: np.random.Generator, genome: str) -> str:
-    """40 to 400 bases with 2% to 25% of them changed; a fifth of the changes are indels."""
-    length, rate = int(rng.integers(40, 401)), rng.uniform(0.02, 0.25)
-    start = int(rng.integers(len(genome) - length))
-    bases = list(genome[start : start + length])
-    for position in np.flatnonzero(rng.random(length) < rate):
-        other = str(rng.choice([base for base in "ACGT" if base != bases[position]]))
-        bases[position] = rng.choice([other, "", bases[position] + other], p=[0.8, 0.1, 0.1])
-    return "".join(bases)
-
-
-def compare_rows(peer: str, ours: Rows, theirs: Rows) -> list[Check]:
-    found = [
-        pair in ours and ours[pair].score >= row.score for pair, row in significant(theirs).items()
-    ]
-    equal = [
-        (ours[pair], row)
-        for pair, row in theirs.items()
-        if pair in ours and ours[pair].score == row.score
-    ]
-    close = [
-        abs(our.evalue / their.evalue - 1) <= EVALUE_TOLERANCE
-        for our, their in equal
-        if their.evalue > SMALLEST_COMPARED_EVALUE
-    ]
-    print(
-        f"{peer}: {len(significant(theirs)):,} pairs with E <= {SIGNIFICANT:g}; glsw has "
-        f"{len(significant(ours)):,}, of which {len(significant(ours).keys() - theirs.keys()):,} "
-        f"are not in {peer}'s report at E <= 10"
-    )
-    return [
-        tally(peer, "significant pairs found, score at least as high", found),
-        tally(peer, "equal scores with equal bits", [our.bits == its.bits for our, its in equal]),
-        tally(peer, "their E-values above 1e-10, within 10%", close, LEAST_SHARE_OF_CLOSE_EVALUES),
-    ]
-
-
-def ssearch_check(options: argparse.Namespace, queries: list[str], database: Path) -> Check:
-    """Every pair, not only the hits: -R lists ssearch's score for each subject."""
-    query_file, listing = database.with_name("one.fa"), database.with_name("scores.txt")
-    scoring = ["-s", str(BLOSUM62), "-f", "-11", "-g", "-1"]
-    report = ["-b", "1", "-d", "0", "-R", str(listing)]
-    same: list[bool] = []
-    with glsw.Searcher(database, glsw.Scoring(), device=options.device) as searcher:
-        for query in queries:
-            write_fasta(query_file, [query])
-            run(options.ssearch36, "-q", "-p", *scoring, *report, query_file, database)
-            theirs = np.full(len(searcher), -1)
-            for fields in map(str.split, listing.read_text().splitlines()):
-                if fields and fields[0].startswith("n"):
-                    theirs[int(fields[0][1:])] = int(fields[5])
-            same += (searcher.scores(query) == theirs).tolist()
-    return tally("ssearch36", "raw scores equal, all pairs", same)
-
-
-def tally(peer: str, what: str, outcomes: Sequence[bool], least_share: float = 1.0) -> Check:
-    return Check(peer, what, sum(outcomes), len(outcomes), least_share)
-
-
-def significant(rows: Rows) -> Rows:
-    return {pair: row for pair, row in rows.items() if row.evalue <= SIGNIFICANT}
-
-
-def blast(program: list[str], queries: Path, database: Path) -> Rows:
-    report = ["-outfmt", COLUMNS, "-max_target_seqs", "1000000"]
-    return parse_rows(run(*program, "-query", queries, "-db", database, *report))
-
-
-def glsw_rows(queries: Path, database: Path, device: str) -> Rows:
-    # Twice BLAST's limit, so that an E-value just past it is compared rather than dropped.
-    options = ["--outfmt", COLUMNS, "--top", "0", "--evalue", "20", "--device", device]
-    return parse_rows(run(sys.executable, "-m", "glsw", "compare", queries, database, *options))
-
-
-def parse_rows(text: str) -> Rows:
-    """The best of each pair's alignments; BLAST may list several."""
-    rows: Rows = {}
-    for query, subject, score, bits, evalue, strand in map(str.split, text.splitlines()):
-        if (query, subject) not in rows or int(score) > rows[query, subject].score:
-            rows[query, subject] = Row(int(score), bits, float(evalue), strand)
-    return rows
-
-
-def run(*command: str | Path) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed: {result.stderr.strip()}")
-    return result.stdout
-
-
-def read_fasta(path: Path) -> list[str]:
-    with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as stream:
-        return [str(record.seq).upper() for record in SeqIO.parse(stream, "fasta")]
-
-
-def write_fasta(path: Path, sequences: list[str]) -> Path:
-    """Under plain numbers, because each tool shortens real ids in its own way."""
-    path.write_text("".join(f">n{index}\n{text}\n" for index, text in enumerate(sequences)))
-    return path
+    given, is_good = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as folder:
+        comparison = Comparison(given, Path(folder))
+        for check in (check for part in given.only for check in getattr(comparison, part)()):
+            counts = f"{check.agreeing:,} of {check.compared:,}"
+            verdict = "ok" if check.passes else "FAIL"
+            print(f"{check.peer:<10} {check.what:<44} {counts:>22}  {verdict}")
+            is_good &= check.passes
+    return int(not is_good)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -19,8 +19,10 @@ import harness
 import workloads
 from harness import CORES, Record, Run, ToolError, run
 
-DEBIAN_GENOME = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
-RIBOSOMAL_GENE = slice(227_936, 229_440)  # the first 16S gene of that genome
+AS_BLAST = [
+    *("--outfmt", "6", "--top", "500", "--max-hsps", "0", "--order", "evalue"),
+    *("--composition", "adjust", "--mask", "low-complexity"),
+]
 Command = list[object]
 
 
@@ -51,6 +53,11 @@ class Jobs:
         queries = self._some(harness.read_fasta(self._options.queries))
         return Job(queries, self._large, options, ["CUDASW++4.0", "DIAMOND"])
 
+    def adjusted(self) -> Job:
+        """500 queries, large database, adjusted for composition"""
+        job = self.many()
+        return replace(job, options=[*job.options, "--composition", "adjust"], peers=["unadjusted"])
+
     def all_against_all(self) -> Job:
         """20,000 proteins against themselves"""
         proteins = self._some(self._proteins)
@@ -76,6 +83,24 @@ class Jobs:
         genes = workloads.other_strands(workloads.pieces(genome, self._count(500), 1000))
         return Job(genes, self._file(genome), ["--outfmt", "6"], ["blastn"], is_planted=True)
 
+    def blastx(self) -> Job:
+        """500 pieces of 1 kb, against 20,000 proteins"""
+        genes = workloads.other_strands(workloads.pieces([self._genome], self._count(500), 1000))
+        return Job(genes, self._file(self._some(self._proteins)), AS_BLAST, ["blastx"])
+
+    def tblastn(self) -> Job:
+        """500 proteins, against a genome"""
+        genome = [self._genome._replace(residues=self._some_letters(self._genome.residues))]
+        queries = self._some(harness.read_fasta(self._options.queries))
+        return Job(queries, self._file(genome), AS_BLAST, ["tblastn"])
+
+    def tandem(self) -> Job:
+        """A repeat of 170, against 50,000 copies of it"""
+        unit = workloads.pieces([self._genome], 1, 170)
+        copies = workloads.mutated(unit * math.ceil(50_000 * self._options.scale), 0.05)
+        array = Record("array", "".join(copy.residues for copy in copies))
+        return Job(unit, self._file([array]), ["--outfmt", "6", "--max-hsps", "0"])
+
     def reads(self) -> Job:
         """200,000 reads of 150, against 48 amplicons"""
         pieces = workloads.pieces([self._genome], 48, 1200, seed=2)
@@ -96,7 +121,7 @@ class Jobs:
 
     def ribosomal(self) -> Job:
         """One 16S gene, against a genome"""
-        gene = Record("16S", self._genome.residues[RIBOSOMAL_GENE])
+        gene = Record("16S", self._genome.residues[workloads.RIBOSOMAL_GENE])
         return Job([gene], self._file([self._genome]), ["--outfmt", "6"], ["scores alone"])
 
     def phages(self) -> Job:
@@ -147,6 +172,7 @@ def commands(
     made, database = out.with_name("made"), job.database
     glsw = glsw_command(job, queries, out, given.device)
     steps: dict[str, list[Command]] = {"scores alone": [[*glsw, "--outfmt", harness.SCORES_ALONE]]}
+    steps["unadjusted"] = [[*glsw, "--composition", "none"]]
     if given.cudasw:
         search = ["--query", queries, "--db", made, "--dpx", "--uploadFull", "--top", top]
         steps["CUDASW++4.0"] = [
@@ -156,7 +182,8 @@ def commands(
     if given.diamond:
         search = ["-q", queries, "-d", database, "-k", top, "-e", evalue, "-o", out, "--quiet"]
         steps["DIAMOND"] = [[given.diamond, "blastp", "--ultra-sensitive", *search]]
-    for program, kind in (("blastp", "prot"), ("blastn", "nucl")) if given.blast else ():
+    for program in ("blastp", "blastn", "blastx", "tblastn") if given.blast else ():
+        kind = "nucl" if program.endswith("blastn") else "prot"
         search = ["-query", queries, "-db", made, "-outfmt", 6, "-out", out, "-evalue", evalue]
         steps[program] = [
             [given.blast / "makeblastdb", "-in", database, "-dbtype", kind, "-out", made],
@@ -247,11 +274,11 @@ def parse_options() -> argparse.Namespace:
     add("--repeats", type=harness.positive, default=1, help="runs of each tool (1)")
     add("--database", type=Path, default=harness.DEBIAN_DATABASE, help="MMseqs2's DB.fasta.gz")
     add("--queries", type=Path, default=harness.DEBIAN_DATABASE.with_name("QUERY.fasta.gz"))
-    add("--genome", type=Path, default=DEBIAN_GENOME, help="E. coli NC_008253")
+    add("--genome", type=Path, default=workloads.DEBIAN_GENOME, help="E. coli NC_008253")
     add("--scop40", type=existing, help="as FASTA; without it, that job is left out")
     add("--earlier", type=existing, metavar="DIR", help="a checkout of another glsw")
     add("--cudasw", type=existing, metavar="DIR", help="holds align and makedb")
-    add("--blast", type=existing, metavar="DIR", help="holds blastp, blastn and makeblastdb")
+    add("--blast", type=existing, metavar="DIR", help="holds the programs of BLAST+")
     for program in ("diamond", "ssearch36", "stretcher"):
         add(f"--{program}", nargs="?", const=program, metavar="PATH")
     options = parser.parse_args()

@@ -12,6 +12,8 @@ import harness
 import numpy as np
 from harness import Record
 
+DEBIAN_GENOME = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
+RIBOSOMAL_GENE = slice(227_936, 229_440)  # the first 16S gene of that genome
 COPIES = 23
 REDRAWN = 0.4, 0.9  # the least and the greatest share of a subject's letters
 MOST_CUT = 0.1  # of a subject, from its end

@@ -121,6 +121,7 @@ def _scoring(values: dict[str, Any]) -> dict[str, Any]:
     match, mismatch, gap_open, gap_extend = map(
         values.get, ("reward", "penalty", "gapopen", "gapextend")
     )
+    scale = 1
     if match is not None and mismatch is not None and gap_open == gap_extend == 0:
         # To megablast, that is match / 2 - mismatch for each letter. Scores are whole numbers.
         scale = 1 + match % 2
@@ -128,7 +129,7 @@ def _scoring(values: dict[str, Any]) -> dict[str, Any]:
         gap_extend = match // 2 - mismatch
     output = None if values.get("output") == "-" else values.get("output")
     scores = {"match": match, "mismatch": mismatch, "gap_open": gap_open, "gap_extend": gap_extend}
-    return {**scores, "output": output}
+    return {**scores, "output": output, "is_doubled": scale == 2}
 
 
 def _is_masked(option: str, value: str) -> bool:

@@ -54,7 +54,7 @@ def register(commands: Commands) -> None:
 
 
 def _add_options(parser: Parser) -> None:
-    parser.set_defaults(run=run, render_to_texture=True, sides=None)
+    parser.set_defaults(run=run, render_to_texture=True, sides=None, is_doubled=False)
     parser.foreign_options = _BLAST_OPTIONS
     parser.add_argument("query", metavar="QUERY", help="a sequence file, or - for stdin")
     parser.add_argument(
@@ -179,7 +179,7 @@ def _scoring(
     arguments: argparse.Namespace, asked: str, queries: "SequenceSet", database: "SequenceSet"
 ) -> "Scoring":
     from glsw.host.alphabets import DNA, choose_alphabet
-    from glsw.host.scoring import Scoring
+    from glsw.host.scoring import DoubledScoring, Scoring
 
     alphabet = choose_alphabet(asked, queries, database)
     gaps = {"gap_open": arguments.gap_open, "gap_extend": arguments.gap_extend}
@@ -187,7 +187,9 @@ def _scoring(
     rewards = {name: value for name, value in given.items() if value is not None}
     if rewards and arguments.matrix:
         raise OptionError("--matrix cannot go with --match or --mismatch. Drop one or the other.")
-    if arguments.matrix:
+    if arguments.is_doubled:
+        scoring: Scoring = DoubledScoring.dna(**rewards, **gaps)
+    elif arguments.matrix:
         scoring = Scoring(arguments.matrix, **gaps)
     else:
         scoring = Scoring.dna(**rewards, **gaps) if rewards or alphabet == DNA else Scoring(**gaps)

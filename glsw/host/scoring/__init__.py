@@ -98,6 +98,10 @@ class Scoring:
         return f"Scoring.dna(match={self.match}, mismatch={self.mismatch}, {gaps})"
 
 
+class DoubledScoring(Scoring):
+    """megablast's, whose gaps cost halves. Like it, statistics drop a score's odd half."""
+
+
 def _integer(what: str, value: int, lowest: int, highest: int) -> int:
     is_integer = hasattr(value, "__index__") and not isinstance(value, bool)
     if is_integer and lowest <= value <= highest:

@@ -1,8 +1,9 @@
 """Bit scores and E-values: BLAST's for the schemes that it supports, and fitted for the rest."""
 
 import math
+from dataclasses import replace
 
-from glsw.host.scoring import Scoring
+from glsw.host.scoring import DoubledScoring, Scoring
 from glsw.host.statistics.fit import fit_statistics
 from glsw.host.statistics.models import (
     FiniteSizeStatistics,
@@ -23,7 +24,9 @@ __all__ = ["SearchSpace", "Statistics", "fit_statistics", "known_statistics"]
 def known_statistics(scoring: Scoring) -> Statistics | None:
     """As `blastp -comp_based_stats 0` or `blastn` computes them; None if it refuses the scheme."""
     if scoring.match is not None and scoring.mismatch is not None:
-        return _of_blastn(scoring.match, scoring.mismatch, scoring.gap_open, scoring.gap_extend)
+        found = _of_blastn(scoring.match, scoring.mismatch, scoring.gap_open, scoring.gap_extend)
+        is_doubled = isinstance(scoring, DoubledScoring)
+        return replace(found, score_step=2, bits_step=2) if found and is_doubled else found
     constants = PROTEIN_CONSTANTS.get(scoring.name)
     gaps = (scoring.gap_open, scoring.gap_extend)
     if constants is None or gaps not in constants.gapped:
@@ -33,7 +36,9 @@ def known_statistics(scoring: Scoring) -> Statistics | None:
     )
 
 
-def _of_blastn(match: int, mismatch: int, gap_open: int, gap_extend: int) -> Statistics | None:
+def _of_blastn(
+    match: int, mismatch: int, gap_open: int, gap_extend: int
+) -> LengthAdjustedStatistics | None:
     scale = math.gcd(match, mismatch)
     lowest_terms = (match // scale, mismatch // scale)
     constants = DNA_CONSTANTS.get(lowest_terms)

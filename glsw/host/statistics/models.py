@@ -126,6 +126,10 @@ class LengthAdjustedStatistics(Statistics):
     alpha: float
     beta: float
     score_step: int  # scores count as the multiple of this at or below them
+    bits_step: int = 1  # and in bits, of this
+
+    def bit_scores(self, scores: ArrayLike) -> Floats:
+        return super().bit_scores(np.asarray(scores, np.int64) // self.bits_step * self.bits_step)
 
     @property
     def entropy(self) -> float:
