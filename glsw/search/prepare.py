@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glsw.host.alphabets import complement
+from glsw.host.alphabets import DNA, complement
 from glsw.host.scoring.masking import low_complexity, suspects
 from glsw.host.scoring.profiles import Profiles
 from glsw.host.sequences import Bytes, Flags, Indices, Views, gathered, offsets_of, translated
@@ -102,8 +102,9 @@ def _warn_of_low_complexity(search: Search, first: int, end: int, warnings: int)
     for number in found[: _MOST_WARNINGS - warnings].tolist():
         warnings += 1
         _log.warning(
-            "%s has low-complexity parts, which draw false hits. Try --mask low-complexity.%s",
+            "%s has low-complexity parts, which draw false hits. Try %s.%s",
             queries.id(number),
+            "--mask low-complexity" + ("" if alphabet == DNA else " or --composition adjust"),
             " Further such queries are not named." if warnings == _MOST_WARNINGS else "",
         )
     return warnings
