@@ -11,7 +11,7 @@ from glsw.host.scheduling.batches import groups_within
 from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan_parts
 from glsw.host.scoring.profiles import Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
-from glsw.host.sequences import SequenceSet
+from glsw.host.sequences import Indices, SequenceSet, distinct
 from glsw.kernels.engine import Engine
 from glsw.kernels.grid import Grid
 from glsw.kernels.protocol import Resident
@@ -23,6 +23,7 @@ RESIDENT_BYTES_PER_LETTER = 1.5  # with padding
 _SMALLEST_WORKSPACE = 1 << 16
 _FEW_BUNDLES = 16  # with more, any kernel is about full
 _LEAST_REARRANGED_CELLS = 10**8
+_SHORTEST_REACH_BITS, _BITS_TO_A_CLASS = 9, 2  # each class has its own copy of the database
 _PAIRWISE_COST = 6  # of a cell, against a scan's
 
 
@@ -33,8 +34,7 @@ class Scanner:
         self.engine = engine
         self._database = database
         self._has_long_subjects = int(database.lengths().max()) > LONGEST_WHOLE_SUBJECT
-        self._reach = 1
-        self._parts: list[Part] = []
+        self._plans: dict[int, list[Part]] = {}  # by reach
         self._kept: dict[Part, tuple[Pieces, Resident]] = {}
         self._kernel = engine.kernel  # whose parts those are
 
@@ -42,7 +42,7 @@ class Scanner:
         """The exact score of each pair that reaches its threshold, and maybe of others."""
         engine = self.engine
         while True:
-            self._allow_for(profiles)
+            self._follow_kernel()
             try:
                 return self._scan(profiles, thresholds)
             except ShaderError as error:
@@ -59,13 +59,15 @@ class Scanner:
 
     @property
     def is_streaming(self) -> bool:
-        return len(self._kept) < len(self._parts)
+        return len(self._kept) < sum(map(len, self._plans.values()))
 
     def preload(self, profiles: Profiles) -> None:
         """Put on the device whatever will stay there."""
-        self._allow_for(profiles)
+        self._follow_kernel()
         try:
-            for part in self._plan():
+            for part in (
+                part for reach, _ in self._by_reach(profiles) for part in self._plan(reach)
+            ):
                 if part not in self._kept and self._can_keep(part):
                     self._kept[part] = self._load(part)
         except DeviceMemoryError:
@@ -77,23 +79,30 @@ class Scanner:
         for _, resident in self._kept.values():
             resident.release()
         self._kept.clear()
-        self._parts = []
+        self._plans.clear()
         self.engine.trim()
 
-    def _allow_for(self, profiles: Profiles) -> None:
-        """Start afresh for another kernel, or if an alignment could span a window's overlap."""
+    def _follow_kernel(self) -> None:
         if self._kernel is not self.engine.kernel:
             self.release()
             self._kernel = self.engine.kernel
-        if self._has_long_subjects and (reach := profiles.reach()) > self._reach:
-            self.release()
-            self._reach = 1 << (reach - 1).bit_length()
 
-    def _plan(self) -> list[Part]:
-        if not self._parts:
+    def _by_reach(self, profiles: Profiles) -> Iterator[tuple[int, Indices]]:
+        """Short profiles get short windows, since a hit costs its window to align."""
+        if not self._has_long_subjects:
+            yield 1, np.arange(len(profiles))
+            return
+        bits = np.frexp(np.maximum(profiles.reaches() - 1, 1))[1].astype(np.int64)
+        classes = np.maximum(bits - _SHORTEST_REACH_BITS, 0) // _BITS_TO_A_CLASS
+        for each in distinct(classes).tolist():
+            members = np.flatnonzero(classes == each)
+            yield 1 << int(bits[members].max()), members
+
+    def _plan(self, reach: int) -> list[Part]:
+        if reach not in self._plans:
             letters = self.engine.kernel.part_letters(self.engine.workspace)
-            self._parts = plan_parts(self._database, letters, self._reach)
-        return self._parts
+            self._plans[reach] = plan_parts(self._database, letters, reach)
+        return self._plans[reach]
 
     def _can_keep(self, part: Part) -> bool:
         letters = sum(each.stop - each.start for each in (part, *self._kept))
@@ -105,7 +114,17 @@ class Scanner:
 
     def _scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
         found = []
-        for part in self._plan():
+        for reach, members in self._by_reach(profiles):
+            some = profiles if len(members) == len(profiles) else profiles.take(members)
+            for scores in self._scan_parts(self._plan(reach), some, thresholds.take(members)):
+                found.append(scores._replace(profiles=members[scores.profiles]))
+        return thresholds.tidied(Scores.joined(found))
+
+    def _scan_parts(
+        self, parts: list[Part], profiles: Profiles, thresholds: Thresholds
+    ) -> list[Scores]:
+        found = []
+        for part in parts:
             pieces, resident = loaded = self._kept.get(part) or self._load(part)
             if part not in self._kept and self._can_keep(part):
                 self._kept[part] = loaded
@@ -119,7 +138,7 @@ class Scanner:
             finally:
                 if part not in self._kept:
                     resident.release()
-        return thresholds.tidied(Scores.joined(found))
+        return found
 
     def _groups(self, pieces: Pieces, profiles: Profiles) -> Iterator[slice]:
         """As many profiles at a time as there is room for, with their table of scores."""

@@ -95,10 +95,13 @@ class Profiles:
         rows = gathered(self.rows, self.offsets[some], lengths)
         return Profiles(self.costs, rows, offsets_of(lengths))
 
-    def reach(self) -> int:
-        """The most subject letters that an alignment with a positive score can span."""
+    def reaches(self) -> Indices:
+        """The most subject letters that each one's alignments with a positive score can span."""
         best = self.costs.best_possible(self.rows, self.offsets[:-1], self.lengths)
-        return int(self.costs.reach(self.lengths, best - 1).max())
+        return self.costs.reach(self.lengths, best - 1)
+
+    def reach(self) -> int:
+        return int(self.reaches().max())
 
     def against(self, numbers: Indices, letters: Bytes, starts: Indices, sizes: Indices) -> "Pairs":
         """Profile numbers[i] with the sizes[i] letters from starts[i]."""
