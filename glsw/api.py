@@ -6,7 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from glsw.host.alphabets import (
 )
 from glsw.host.hits import Hit
 from glsw.host.io.limits import QUERY_SPILL_BYTES
-from glsw.host.io.output import refuse_overwriting, text_output
+from glsw.host.io.output import check_outputs, text_output, write_each
 from glsw.host.io.progress import Progress
 from glsw.host.io.reading import as_sequences, paths_in
 from glsw.host.scheduling.scheduler import CancelledError
@@ -122,8 +122,11 @@ class Searcher:
                 if scoring is None:
                     is_plain = translate in ("auto", "none")
                     scoring = _default_scoring(guess_alphabet(subjects) if is_plain else PROTEIN)
-                self._database = self._made(subjects, scoring, translate)
-                self._translated: dict[str, Database] = {}
+                self._subjects, self._scoring, self._translate = subjects, scoring, translate
+                self._databases: dict[str, Database] = {}  # by the side that is translated
+                # An option that does not suit a plain search may suit a translated one.
+                with suppress(*[OptionError] * self._may_translate):
+                    self._made(translate)
         except BaseException:
             self.close()
             raise
@@ -135,16 +138,16 @@ class Searcher:
         self.close()
 
     def __len__(self) -> int:
-        return len(self._database.subjects)
+        return len(self._subjects)
 
     @property
     def scoring(self) -> Scoring:
-        return self._database.scoring
+        return self._scoring
 
     @property
     def ids(self) -> list[str]:
         """The subjects' ids, in database order."""
-        return [self._database.subjects.id(index) for index in range(len(self))]
+        return [self._subjects.id(index) for index in range(len(self))]
 
     @property
     def stats(self) -> Stats:
@@ -224,7 +227,7 @@ class Searcher:
         limits, report = HitLimits(**keywords_for(HitLimits, locals())), parse_format(outfmt)
         if plot:
             check_plot(plot)
-        refuse_overwriting((*self._sources, *paths_in(queries)), (output, plot))
+        check_outputs((*self._sources, *paths_in(queries)), (output, plot or None))
         all_scores = MOST_PLOTTED_QUERIES if plot else 0
         aligned = math.inf if report.needs_alignments else all_scores
         search = self._search(self._queries(queries), limits, aligned, all_scores)
@@ -238,16 +241,21 @@ class Searcher:
                 with bar.hidden(), self.stats.timing("write_seconds"):
                     yield table
 
-        with (
-            text_output(None if output is None else os.fspath(output), keep_partial=True) as stream,
-            Progress(search.cells, progress) as bar,
-            closing(shown(bar)) as tables,
-        ):
-            report.write(tables, stream, search.database, limits)
-        if plot:
-            plot_results(plotted, plot)
+        def write_report() -> None:
+            with text_output(None if output is None else os.fspath(output), True) as stream:
+                report.write(tables, stream, search.database, limits)
+
+        def draw() -> None:
+            # The report may have ended early, as when it is piped to `head`.
+            while len(plotted) < min(all_scores, len(search.queries)):
+                if next(tables, None) is None:  # the search itself failed
+                    return
+            plot_results(plotted, plot or "")
             if len(search.queries) > all_scores:
                 _log.warning("%s shows only the first %d queries", plot, all_scores)
+
+        with Progress(search.cells, progress) as bar, closing(shown(bar)) as tables:
+            write_each(write_report, draw if plot else None)
 
     def close(self) -> None:
         """Free the GPU. Hits stay usable."""
@@ -301,20 +309,19 @@ class Searcher:
         with self._reading():
             return as_sequences(source, "query", QUERY_SPILL_BYTES)
 
-    def _made(self, subjects: SequenceSet, scoring: Scoring, translate: str) -> Database:
-        options = replace(self._options, translate="auto" if translate == "none" else translate)
-        return Database(subjects, scoring, options)
+    def _made(self, side: str, scoring: Scoring | None = None) -> Database:
+        if side not in self._databases:
+            options = replace(self._options, translate="auto" if side == "none" else side)
+            self._databases[side] = Database(self._subjects, scoring or self._scoring, options)
+        return self._databases[side]
 
     def _database_for(self, queries: SequenceSet) -> Database:
-        database, subjects = self._database, self._database.subjects
-        if database.translated or (self._is_warned and not self._is_guessed):
-            return database
+        subjects, is_asked = self._subjects, self._translate in ("query", "database")
+        if is_asked or (self._is_warned and not self._is_guessed):
+            return self._made(self._translate)
         side = side_to_translate(queries, subjects)
         if side and self._may_translate:
-            if side not in self._translated:
-                scoring = Scoring() if self._is_guessed else self.scoring
-                self._translated[side] = self._made(subjects, scoring, side)
-            return self._translated[side]
+            return self._made(side, Scoring() if self._is_guessed else None)
         if self._is_guessed:
             alphabet = choose_alphabet("auto", queries, subjects)
             if alphabet != self.scoring.alphabet:
@@ -325,7 +332,7 @@ class Searcher:
         elif side:
             self._is_warned = True
             _warn_of_untranslated(side)
-        return database
+        return self._made(self._translate)
 
     def _single(self, source: Any) -> SequenceSet:
         queries = self._queries(source)

@@ -88,7 +88,7 @@ class DeviceThread:
 
     def submit(self, function: Callable[[], Result]) -> "Future[Result]":
         if os.getpid() != self._process:
-            raise DeviceError("OpenGL does not survive a fork. Open a Searcher in each process.")
+            raise DeviceError("a Searcher does not survive a fork. Open one in each process.")
         if self._closed:
             raise DeviceError("this Searcher is closed. Open another.")
         return self._executor.submit(copy_context().run, function)

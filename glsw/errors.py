@@ -1,5 +1,7 @@
 """The errors that glsw expects. Each message is one line: where, the cause and the cure."""
 
+import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +28,12 @@ class DeviceMemoryError(DeviceError):
 
 class ShaderError(DeviceError):
     """A shader did not compile, was wrong or left work undone; another kernel may still work."""
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
+        return not error.filename
+    return isinstance(error, BrokenPipeError)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from glsw.errors import OptionError
 KERNELS = ("diagonal", "tiled", "wavefront")
 SCANS = ("auto", "exact", "bound")
 STRANDS = ("both", "plus", "minus")
-MASKS = ("none", "lowercase", "low-complexity", "both")
+MASKS = ("none", "lowercase", "low-complexity", "both", "soft")
 ORDERS = ("score", "evalue")
 COMPOSITIONS = ("none", "adjust")
 TRANSLATIONS = ("auto", "none", "query", "database")
@@ -95,14 +95,18 @@ class SearchOptions:
     all_scores: int = 0  # keep every score of this many queries
 
     @property
+    def rescores(self) -> bool:
+        return self.queries.composition != "none" or self.queries.mask == "soft"
+
+    @property
     def looks_further(self) -> bool:
         """Whether more than a subject's best alignment can matter."""
-        return self.limits.max_hsps != 1 or self.queries.composition != "none"
+        return self.limits.max_hsps != 1 or self.rescores
 
     @property
     def may_demote(self) -> bool:
         """Whether a subject can lose its place once it is aligned."""
-        return self.limits.has_filters or self.queries.composition != "none"
+        return self.limits.has_filters or self.rescores
 
     @property
     def needs_alignments(self) -> bool:

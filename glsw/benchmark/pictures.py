@@ -1,14 +1,12 @@
 """Measurements as curves, and as a heat map for each kernel."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glsw.benchmark.grid import Grid
 from glsw.benchmark.measuring import Series
-from glsw.host.io.output import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,13 +14,6 @@ if TYPE_CHECKING:
 
 _MOST_TICKS = 10
 _SPEED = "Relevant MCUPS"
-
-
-def save_picture(path: str, grid: Grid, results: Sequence[Series]) -> None:
-    import matplotlib
-
-    with matplotlib.rc_context({"text.usetex": False}), replacing(path) as stream:
-        draw(grid, results).savefig(stream, format=Path(path).suffix[1:].lower(), dpi=120)
 
 
 def draw(grid: Grid, results: Sequence[Series]) -> "Figure":

@@ -16,6 +16,7 @@ from glsw.errors import DeviceError
 _ROUTE_VARIABLE = "GLSW_CONTEXT"
 _MOST_EGL_DEVICES = 64
 _EGL_PLATFORM_DEVICE = 0x313F
+_openers_of_opengl: set[int] = set()  # processes
 
 
 def no_device_error(failures: list[str]) -> DeviceError:
@@ -56,6 +57,12 @@ def open_device(index: int | None = None) -> Device:
 
 def each_device(failures: list[str]) -> Generator[Device, None, None]:
     """Open every device in turn. The caller closes each before it asks for the next."""
+    if _openers_of_opengl - {os.getpid()}:
+        raise DeviceError(
+            "OpenGL does not work in a process that was forked after using it. Start processes "
+            'with multiprocessing.get_context("spawn"), or give device="cpu".'
+        )
+    _openers_of_opengl.add(os.getpid())
     found_gpu = found_any = False
     for route in _routes():
         if found_gpu:

@@ -162,6 +162,12 @@ class Device:
             raise ShaderError(f"{self.name} cut a job short ({done:,} of {expected:,} steps ran)")
 
     def close(self) -> None:
+        kept = [vars(self).get(name) for name in ("staging", "_clearer")]
+        for each in (*kept, self.idle_framebuffer, *self.idle_framebuffer.color_attachments):
+            if each is not None:
+                each.release()
+        if self.route == "egl":  # which frees no context while it is current. GLX would crash
+            self.context.__exit__(None, None, None)  # type: ignore[no-untyped-call]
         self.context.release()
         if self._on_close:
             self._on_close()

@@ -11,7 +11,7 @@ from typing import Any
 
 from glsw.cli import compare
 from glsw.cli.arguments import Commands, Parser
-from glsw.errors import OptionError
+from glsw.errors import InputError, OptionError
 from glsw.version import __version__
 
 _log = logging.getLogger("glsw")
@@ -46,6 +46,12 @@ _HEURISTICS = (
     *("use_index", "index_name", "mt_mode"),
 )
 _SWITCHES = "no_greedy", "use_sw_tback"
+_ADVICE = {
+    "--top 0": "-max_target_seqs 0",
+    "--matrix PAM30 --evalue": "-matrix PAM30 -evalue",
+    "--mask low-complexity or --composition adjust": "-seg yes or -comp_based_stats 2",
+    "--mask low-complexity": "-dust yes",
+}
 _USUAL_MASKING = {"seg": "12 2.2 2.5", "dust": "20 64 1"}
 _DATABASE_NAME = re.compile(r'"([^"]+)"|(\S+)')
 
@@ -104,9 +110,10 @@ def _run(program: str, given: argparse.Namespace) -> None:
     values = {name: value for name, value in vars(given).items() if value is not None}
     values = _TASKS[program][given.task] | values
     is_dusted = _is_masked("dust" if program == "blastn" else "seg", given.masking)
-    masks = ("none", "low-complexity"), ("lowercase", "both")
-    compare.run_with(
-        **values | _scoring(values),
+    masks = ("none", "soft" if program == "blastn" else "low-complexity"), ("lowercase", "both")
+    search = partial(
+        compare.run_with,
+        **values | _scoring(values) | {"dbsize": given.dbsize or None},
         databases=list(_databases(given.db, PROGRAMS[program][1])) if given.db else [given.subject],
         alphabet="dna" if program == "blastn" else "protein",
         translate={"blastx": "query", "tblastn": "database"}.get(program, "none"),
@@ -115,6 +122,18 @@ def _run(program: str, given: argparse.Namespace) -> None:
         order="evalue",
         sides=PROGRAMS[program],
     )
+    _log.addFilter(_in_blasts_words)
+    try:
+        search()
+    finally:
+        _log.removeFilter(_in_blasts_words)
+
+
+def _in_blasts_words(record: logging.LogRecord) -> bool:
+    record.msg, record.args = record.getMessage(), ()
+    for ours, theirs in _ADVICE.items():
+        record.msg = record.msg.replace(ours, theirs)
+    return True
 
 
 def _scoring(values: dict[str, Any]) -> dict[str, Any]:
@@ -127,6 +146,8 @@ def _scoring(values: dict[str, Any]) -> dict[str, Any]:
         scale = 1 + match % 2
         match, mismatch = match * scale, mismatch * scale
         gap_extend = match // 2 - mismatch
+    elif gap_extend == 0:
+        raise OptionError("-gapextend is 0, so gaps of any length would cost alike. Give it too.")
     output = None if values.get("output") == "-" else values.get("output")
     scores = {"match": match, "mismatch": mismatch, "gap_open": gap_open, "gap_extend": gap_extend}
     return {**scores, "output": output, "is_doubled": scale == 2}
@@ -150,6 +171,8 @@ def _databases(names: str, kind: str) -> Iterator[str]:
         paths = [os.path.join(folder, name) for folder in folders]
         made = next(filter(None, (index_file(path, letter) for path in paths)), None)
         plain = next(filter(os.path.isfile, paths), None)
+        if not (made or plain) and any(map(index_file, paths)):
+            raise InputError(f"{name}: is not a {kind} database. Is this the right program?")
         if not made or (plain and not shutil.which("blastdbcmd")):
             yield plain or name
         else:  # the bare name, unless it could mean another database or a FASTA file

@@ -3,10 +3,9 @@
 import argparse
 import json
 import logging
-from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, TextIO
 
 from glsw.cli.arguments import Commands, Parser, add_device_options, add_quiet
 from glsw.errors import OptionError
@@ -134,7 +133,7 @@ def run(arguments: argparse.Namespace) -> None:
     from glsw.api import Deferred, Searcher, keywords_for
     from glsw.host.alphabets import certain_alphabet, side_to_translate
     from glsw.host.io.limits import QUERY_SPILL_BYTES
-    from glsw.host.io.output import refuse_overwriting, text_output
+    from glsw.host.io.output import check_outputs, write_each, write_text
     from glsw.host.io.reading import read_joined, read_sequences
     from glsw.reports import parse_format, plot
 
@@ -146,9 +145,13 @@ def run(arguments: argparse.Namespace) -> None:
         plot.check_plot(arguments.plot)
     if [arguments.query, *arguments.databases].count("-") > 1:
         raise OptionError("only one of QUERY and DB can be -. Save the other in a file.")
-    refuse_overwriting(
+    check_outputs(
         (arguments.query, *arguments.databases, arguments.matrix),
-        (arguments.output, arguments.stats, arguments.plot),
+        (
+            "-" if arguments.output is None else arguments.output,
+            arguments.stats or None,
+            arguments.plot or None,
+        ),
     )
 
     queries = cache(lambda: read_sequences(arguments.query, spill=QUERY_SPILL_BYTES))
@@ -165,12 +168,14 @@ def run(arguments: argparse.Namespace) -> None:
         alphabet = arguments.alphabet if translate == "none" else "protein"
         return both[1], _scoring(arguments, alphabet, *both), translate
 
-    with ExitStack() as stack:
-        stats_stream = arguments.stats and stack.enter_context(text_output(arguments.stats))
-        searcher = stack.enter_context(Searcher(Deferred(read), **keywords_for(Searcher, given)))
-        searcher.write(queries(), **keywords_for(searcher.write, given))
-        if stats_stream:
-            print(json.dumps(asdict(searcher.stats)), file=stats_stream)
+    def write_stats(stream: TextIO) -> None:
+        print(json.dumps(asdict(searcher.stats)), file=stream)
+
+    with Searcher(Deferred(read), **keywords_for(Searcher, given)) as searcher:
+        write_each(
+            lambda: searcher.write(queries(), **keywords_for(searcher.write, given)),
+            partial(write_text, arguments.stats, write_stats) if arguments.stats else None,
+        )
     _log.info("%s", searcher.stats.stages())
     _log.info("%s", searcher.stats.rates())
 

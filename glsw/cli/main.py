@@ -2,19 +2,21 @@
 
 import errno
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from glsw.cli import blast, compare, devices, makedb, map_reads, phylo, pool, test, thesis
 from glsw.cli.arguments import Parser, add_threads
 from glsw.cli.console import discard, reporting, say
-from glsw.errors import GlswError, OptionError, plain_interrupts
+from glsw.errors import GlswError, OptionError, is_closed_pipe, plain_interrupts
 from glsw.options import checked_threads
 from glsw.threads import THREADS_VARIABLE, allowance_of, keeping_to
 from glsw.version import __version__
 
-FAILURE, USAGE, INTERRUPTED = 1, 2, 130
+FAILURE, USAGE, SIGNALLED = 1, 2, 128
 
 _COMMANDS = (compare, blast, makedb, map_reads, phylo, test, devices, pool)
 # The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
@@ -35,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except SystemExit as request:  # --help and --version
         return int(request.code or 0)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         say("interrupted")
-        return INTERRUPTED
+        return SIGNALLED + (interrupt.number if isinstance(interrupt, _Told) else signal.SIGINT)
     except GlswError as error:
         say(str(error))
         return USAGE if isinstance(error, OptionError) else FAILURE
@@ -46,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FAILURE
     except OSError as error:
         _discard_stdout()
-        if _is_closed_pipe(error):
+        if is_closed_pipe(error):
             return 0
         cure = _CURES.get(error.errno, "")
         say(f"{error.filename or 'standard output'}: {error.strerror or error}.{cure}")
@@ -69,10 +71,31 @@ def _run(argv: list[str]) -> int:
         return USAGE
     arguments = thesis.parse(parser, commands, argv)
     quiet, threads = getattr(arguments, "quiet", False), checked_threads(arguments.threads)
-    with plain_interrupts(), reporting(quiet=quiet), _on_cores(threads):
+    with _signals_interrupting(), plain_interrupts(), reporting(quiet=quiet), _on_cores(threads):
         arguments.run(arguments)
     sys.stdout.flush()
     return 0
+
+
+class _Told(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def _signals_interrupting() -> Iterator[None]:
+    """A cluster's scheduler, a shutdown or a closed terminal gets what Ctrl-C gets."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        raise _Told(number)
+
+    with ExitStack() as stack:
+        for name in "SIGTERM", "SIGHUP", "SIGBREAK":
+            number = getattr(signal, name, None)
+            is_free = number and signal.getsignal(number) == signal.SIG_DFL  # not under nohup
+            if number and is_free and threading.current_thread() is threading.main_thread():
+                stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
 
 
 @contextmanager
@@ -95,12 +118,6 @@ def _open_closed_streams() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
-
-
-def _is_closed_pipe(error: OSError) -> bool:
-    if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
-        return not error.filename
-    return isinstance(error, BrokenPipeError)
 
 
 def _discard_stdout() -> None:

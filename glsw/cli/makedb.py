@@ -19,10 +19,10 @@ def register(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from glsw.host.io.made_database import write_database
-    from glsw.host.io.output import refuse_overwriting
+    from glsw.host.io.output import check_outputs
     from glsw.host.io.reading import read_chunks
 
-    refuse_overwriting([arguments.input], [arguments.output])
+    check_outputs([arguments.input], [arguments.output])
     _refuse_replacing_sequences(arguments.output)
     made = write_database(read_chunks(arguments.input), arguments.output)
     logging.getLogger("glsw").info(

@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +93,7 @@ def _score(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from glsw.host.io.output import refuse_overwriting, text_output
+    from glsw.host.io.output import check_outputs, write_each, write_text
     from glsw.phylo.analysis import sample_trees
     from glsw.phylo.io.plots import plot_trace, plot_tree
     from glsw.reports.plot import check_plot
@@ -100,7 +101,7 @@ def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
     plots = [arguments.plot_trace, arguments.plot_tree]
     for name in filter(None, plots):
         check_plot(name)
-    refuse_overwriting([arguments.alignment, arguments.tree], plots)
+    check_outputs([arguments.alignment, arguments.tree], ["-", *filter(None, plots)])
     given = {name: getattr(arguments, name) for name in _SAMPLING}
     settings |= {name: value for name, value in given.items() if value is not None}
     length = Length(**{key: settings[key] for key in ("generations", "burnin") if key in settings})
@@ -117,12 +118,12 @@ def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
             on_progress=progress.show if _log.isEnabledFor(logging.INFO) else None,
             **settings,
         )
-    if arguments.plot_trace:
-        plot_trace(posterior.runs, length.burnin, arguments.plot_trace)
-    if arguments.plot_tree:
-        plot_tree(posterior.summary, arguments.plot_tree)
-    with text_output(None) as stream:
-        print(posterior.summary, file=stream)
+    trace, tree = plots
+    write_each(
+        partial(plot_trace, posterior.runs, length.burnin, trace) if trace else None,
+        partial(plot_tree, posterior.summary, tree) if tree else None,
+        lambda: write_text(None, lambda stream: print(posterior.summary, file=stream)),
+    )
     if done := posterior.generations_run:
         speed = (
             f"{done:,} generations in {posterior.seconds:.1f} s, {done / posterior.seconds:,.0f}"

@@ -3,7 +3,7 @@
 import argparse
 import logging
 import shlex
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,26 +55,24 @@ def run(arguments: argparse.Namespace) -> None:
     options = DeviceOptions(arguments.device, frame_budget=arguments.frame_budget)
 
     from glsw.benchmark import pictures, tables
-    from glsw.host.io.output import refuse_overwriting, text_output
+    from glsw.host.io.output import check_outputs, write_each, write_text
     from glsw.host.scoring import Scoring
-    from glsw.reports.plot import check_plot
+    from glsw.reports.plot import check_plot, save_figure
 
     if settings.plot:
         check_plot(settings.plot)
     shaders = [str(kernel) for kernel in settings.kernels if isinstance(kernel, Path)]
     outputs = [name for name in (settings.results, settings.csv, settings.plot) if name]
-    refuse_overwriting((settings.matrix, *shaders), outputs)
+    check_outputs((settings.matrix, *shaders), outputs)
     scoring = Scoring(settings.matrix)
-    with ExitStack() as stack:  # a file that cannot be written is found before the work
-        stream = stack.enter_context(text_output(settings.results))
-        csv_stream = settings.csv and stack.enter_context(text_output(settings.csv))
-        grid, results = _measure(settings, scoring, options)
-        command = shlex.join(["-t", *arguments.words])
-        tables.write_results(stream, command, str(scoring), grid, results)
-        if csv_stream:
-            tables.write_csv(csv_stream, results)
-    if settings.plot:
-        pictures.save_picture(settings.plot, grid, results)
+    grid, results = _measure(settings, scoring, options)
+    report = shlex.join(["-t", *arguments.words]), str(scoring), grid, results
+    csv, plot = settings.csv, settings.plot
+    write_each(
+        lambda: write_text(settings.results, lambda file: tables.write_results(file, *report)),
+        partial(write_text, csv, lambda file: tables.write_csv(file, results)) if csv else None,
+        partial(save_figure, lambda: pictures.draw(grid, results), plot) if plot else None,
+    )
     if not {"-", "/dev/stdout"} & set(outputs):
         print(tables.summary(results), flush=True)
     checked = sum(each.checked for series in results for each in series.measurements)

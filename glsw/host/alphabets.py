@@ -53,6 +53,11 @@ COMPLEMENTS = np.frombuffer(
 )
 _DNA_BYTES = b"ACGTURYSWKMBDHVNXacgturyswkmbdhvnx"
 _CHECK_CHUNK = 1 << 20
+_RECORDS_LOOKED_AT = 20
+_THREE_LETTERS = {
+    *b"ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL".split(),
+    *b"ASX GLX XLE XAA SEC PYL TER".split(),
+}
 
 # Windows lie all over a file, because an assembly may open with megabases of N.
 _SAMPLE_WINDOWS = 256
@@ -117,6 +122,11 @@ def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet)
                 "If it is protein, give --translate.",
                 sequences.source,
             )
+    if chosen == PROTEIN and both.counts.sum() == both.count(_DNA_BYTES.decode()):
+        logging.getLogger("glsw").warning(
+            "every letter could be a DNA code, but the sequences are read as protein. "
+            "For degenerate DNA, give --alphabet dna, or Scoring.dna() in Python."
+        )
     return chosen
 
 
@@ -127,6 +137,7 @@ def check_letters(
 ) -> None:
     """Raise InputError at the first letter that the alphabet lacks."""
     if alphabet == PROTEIN:
+        _refuse_three_letter_codes(sequences)
         return  # A set holds only A to Z and "*", and protein scores them all.
     distinct = sequences.distinct_letters
     if distinct is not None and not distinct.translate(None, delete=_DNA_BYTES):
@@ -140,6 +151,19 @@ def check_letters(
                 f"{sequences.source}, record {record + 1} ({sequences.id(record)}), position "
                 f"{offset - sequences.offsets[record] + 1}: {chr(foreign[0])!r} is not a DNA "
                 f"letter. {cure}"
+            )
+
+
+def _refuse_three_letter_codes(sequences: SequenceSet) -> None:
+    for record in range(min(len(sequences), _RECORDS_LOOKED_AT)):
+        text = sequences.residues(record)[:300].tobytes()
+        codes = {text[start : start + 3] for start in range(0, len(text), 3)}
+        is_spelt = all(map(bytes.istitle, codes)) and len(text) > 3
+        # ALAALAALA is a fair peptide, but three different codes are no chance.
+        if (is_spelt or len(codes) > 2) and {code.upper() for code in codes} <= _THREE_LETTERS:
+            raise InputError(
+                f"{sequences.source}, record {record + 1} ({sequences.id(record)}): is written in "
+                "three-letter codes. Convert them, as Bio.SeqUtils.seq1 does."
             )
 
 

@@ -16,7 +16,7 @@ from glsw.buffers.device import Device
 from glsw.devices import DeviceThread, budget_ms, choose_device
 from glsw.errors import InputError, OptionError, ShaderError
 from glsw.host.alphabets import DNA, check_letters
-from glsw.host.io.output import refuse_overwriting, text_output
+from glsw.host.io.output import check_outputs, text_output
 from glsw.host.io.reading import as_sequences, read_sequences
 from glsw.host.io.reads import Reads, read_reads
 from glsw.host.sequences import Bytes, Indices, SequenceSet
@@ -116,7 +116,7 @@ def write_mapped(
         require_choice("outfmt", outfmt, FORMATS)
     if genome == reads == "-":
         raise OptionError("only one of GENOME and READS can be -. Save the other in a file.")
-    refuse_overwriting((genome, reads), (output,))
+    check_outputs((genome, reads), (output or "-",))
     is_bed = (outfmt or (output or "").lower().rpartition(".")[2]) == "bed"
     counts = np.zeros(len(_STATUSES), np.int64)
 
@@ -136,7 +136,7 @@ def write_mapped(
         stream = stack.enter_context(text_output(output, keep_partial=True)).buffer
         contigs = read_sequences(genome)
         mapper = stack.enter_context(closing(Mapper(thread, contigs, options, device_options)))
-        writer = Writer(contigs)
+        writer = Writer(contigs, is_sam=not is_bed)
         unwritten = [] if is_bed else [writer.sam_header()]  # until the reads prove readable
         format_lines = writer.bed if is_bed else writer.sam
         texts = ahead(mapper.threads.submit, format_lines, lines(), 2 * mapper.thread_count)

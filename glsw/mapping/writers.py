@@ -17,6 +17,7 @@ from glsw.host.io.columns import (
     text_column,
 )
 from glsw.host.io.reads import Reads
+from glsw.host.io.text import printable
 from glsw.host.scheduling.batches import groups_within, numbered
 from glsw.host.sequences import Bytes, Indices, SequenceSet
 from glsw.mapping.options import LONGEST_READ
@@ -32,6 +33,7 @@ _IN_NAME = np.frombuffer(
     b"\0" + read_name(f"_{bytes(range(1, 128)).decode()}")[1:].encode(), np.uint8
 )
 _IN_NAME = np.pad(_IN_NAME, (0, 128), constant_values=ord("_"))
+_IN_BED = np.arange(256, dtype=np.uint8)
 _BASES = np.full(256, ord("N"), np.uint8)
 _BASES[0] = 0
 _BASES[list(b"ACGTURYSWKMBDHVacgturyswkmbdhv")] = list(b"ACGTTRYSWKMBDHV" * 2)
@@ -66,21 +68,22 @@ class Lines:
         hits = self.placements.offsets[self.read] + self.rank
         return np.asarray(values.take(hits, mode="clip") * self.is_mapped)
 
-    def names(self) -> Bytes:
+    def names(self, spelling: Bytes) -> Bytes:
         reads = self.reads
         lengths = np.minimum(reads.header_lengths[self.read], LONGEST_READ_NAME)
         headers = rows_of(reads.text, reads.header_starts[self.read], int(lengths.max()) + 1)
         headers[np.arange(len(lengths)), lengths] = 0
         lengths = (headers <= ord(" ")).argmax(axis=1)
-        names = _IN_NAME.take(cut(headers[:, : max(1, lengths.max())], lengths))
+        names = spelling.take(cut(headers[:, : max(1, lengths.max())], lengths))
         names[(lengths == 0) | ((lengths == 1) & (names[:, 0] == ord("*"))), 0] = ord("_")
         return names
 
 
 class Writer:
-    def __init__(self, genome: SequenceSet) -> None:
+    def __init__(self, genome: SequenceSet, is_sam: bool) -> None:
         self._genome = genome
-        self._names = reference_names(genome)
+        ids = (printable(genome.id(contig)) for contig in range(len(genome)))
+        self._names = reference_names(genome) if is_sam else list(ids)
         self._name_table = table_of([name.encode() for name in (*self._names, "*")])
 
     def sam_header(self) -> bytes:
@@ -105,7 +108,7 @@ class Writer:
         is_unique = (placements.statuses[lines.read] == UNIQUE) & (lines.rank == 0)
         tags = [b"", *(b"\tNM:i:%d\tMD:Z:" % count for count in range(8))]
         return joined([
-            lines.names(), b"\t",
+            lines.names(_IN_NAME), b"\t",
             number_column(flags), b"\t",
             choice_column(self._name_table, np.where(mapped, contigs, -1)), b"\t",
             number_column((starts + 1) * mapped),
@@ -129,7 +132,7 @@ class Writer:
             choice_column(self._name_table, contigs), b"\t",
             number_column(starts), b"\t",
             number_column(starts + lines.reads.lengths[lines.read]), b"\t",
-            lines.names(), b"\t",
+            lines.names(_IN_BED), b"\t",
             number_column(lines.of_hits(placements.mismatches)),
             choice_column([b"\t+\n", b"\t-\n"], lines.of_hits(placements.minus)),
         ])  # fmt: skip

@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 
 from glsw.errors import InputError, OptionError
-from glsw.host.io.output import refuse_overwriting
+from glsw.host.io.output import check_outputs
 from glsw.options import DeviceOptions, parse_device, require_positive
 from glsw.phylo.backends import with_likelihood
 from glsw.phylo.io.alignment import Alignment, read_alignment
@@ -117,7 +117,7 @@ def sample_trees(
     if prefix is not None:
         checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)
         inputs = [os.fspath(x) for x in (alignment, tree) if isinstance(x, str | os.PathLike)]
-        refuse_overwriting(inputs, output_paths(prefix, runs))
+        check_outputs(inputs, output_paths(prefix, runs))
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation

@@ -9,6 +9,7 @@ from glsw.options import DeviceOptions, require_choice, require_whole
 KERNELS = ("compute", "fragment")
 DEFAULT_MODEL = "GTR+G4"
 CHECKPOINT_SECONDS = 30.0
+MOST_CHAINS = 10_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class ChainOptions:
         for name, least in ("runs", 1), ("chains", 1), ("seed", 0), ("sample_every", 1):
             require_whole(name.replace("_", "-"), getattr(self, name), least)
             object.__setattr__(self, name, int(getattr(self, name)))  # JSON knows no NumPy integer
+        if self.runs * self.chains > MOST_CHAINS:
+            raise OptionError(
+                f"runs x chains is {self.runs * self.chains:,}. Give {MOST_CHAINS:,} or fewer."
+            )
         require_below("heating", self.heating, 100)
         object.__setattr__(self, "heating", float(self.heating))
 

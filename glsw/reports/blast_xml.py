@@ -44,7 +44,7 @@ class XmlWriter(QueryWriter):
             "sc-mismatch": scoring.mismatch,
             "gap-open": scoring.gap_open,
             "gap-extend": scoring.gap_extend,
-            "filter": "L;" if self.options.mask in ("low-complexity", "both") else "F",
+            "filter": "F" if self.options.mask in ("none", "lowercase") else "L;",
         }
         return (
             f"{_PROLOG}<BlastOutput>\n{_fields('BlastOutput', about | _query_fields(first))}"
@@ -72,9 +72,9 @@ class XmlWriter(QueryWriter):
         first = rows[0]
         values = {
             "num": number,
-            "id": f"gnl|BL_ORD_ID|{first.subject_index}",  # parsers then take it from the title
+            "id": first.subject_id,
             "def": first.subject_title or first.subject_id,
-            "accession": first.subject_index,
+            "accession": first.subject_id,
             "len": first.subject_length,
         }
         hsps = "".join(_element("Hsp", self._hsp(row)) for row in rows)

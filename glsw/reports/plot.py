@@ -3,13 +3,14 @@
 import importlib.util
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glsw.errors import OptionError
+from glsw.host.io.output import replacing
 from glsw.host.io.text import printable
 from glsw.reports.figures import counted
 from glsw.reports.table import shortened
@@ -48,16 +49,21 @@ def check_plot(path: str | os.PathLike[str]) -> None:
 
 def plot_results(results: Sequence[QueryResult], path: str | os.PathLike[str]) -> None:
     """Save a row of panels for each result."""
+    save_figure(lambda: draw(results), path)
+
+
+def save_figure(make: Callable[[], "Figure"], path: str | os.PathLike[str]) -> None:
     check_plot(path)
     import matplotlib
 
+    suffix = Path(path).suffix.lower()
     with (
         matplotlib.rc_context({"svg.hashsalt": "glsw", "text.usetex": False}),
         warnings.catch_warnings(),
+        replacing(path) as file,
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, which says as much
-        figure = draw(results)
-        figure.savefig(Path(path), dpi=120, metadata=_METADATA[Path(path).suffix.lower()])
+        make().savefig(file, format=suffix[1:], dpi=120, metadata=_METADATA[suffix])
 
 
 def draw(results: Sequence[QueryResult]) -> "Figure":

@@ -152,12 +152,11 @@ def _query_coverages(table: HitTable) -> Indices:
     return _percents(np.bincount(pairs, added).astype(np.int64)[pairs], table.query_lengths)
 
 
-def _percent_identical(table: HitTable) -> Cells:
-    return Cells.showing(table.layouts.identities / table.layouts.lengths * 100, "{:.3f}".format)
-
-
-def _percent_positive(table: HitTable) -> Cells:
-    return Cells.showing(table.layouts.positives / table.layouts.lengths * 100, "{:.2f}".format)
+def _share_of_columns(table: HitTable, counts: Indices, decimals: int) -> Cells:
+    """It never rounds up to 100."""
+    lengths = table.layouts.lengths
+    shares = np.minimum(counts / lengths * 100, 100 - 0.1**decimals * (counts < lengths))
+    return Cells.showing(shares, f"{{:.{decimals}f}}".format)
 
 
 def _aligned_queries(table: HitTable) -> Cells:
@@ -217,9 +216,9 @@ COLUMNS = {
     "send": Column("s. end", lambda t: t.layouts.subject_range[1], True),
     "length": Column("alignment length", lambda t: t.layouts.lengths, True),
     "nident": Column("identical", lambda t: t.layouts.identities, True),
-    "pident": Column("% identity", _percent_identical, True),
+    "pident": Column("% identity", lambda t: _share_of_columns(t, t.layouts.identities, 3), True),
     "positive": Column("positives", lambda t: t.layouts.positives, True),
-    "ppos": Column("% positives", _percent_positive, True),
+    "ppos": Column("% positives", lambda t: _share_of_columns(t, t.layouts.positives, 2), True),
     "mismatch": Column("mismatches", lambda t: t.layouts.mismatches, True),
     "gaps": Column("gaps", lambda t: t.layouts.gaps, True),
     "gapopen": Column("gap opens", lambda t: t.layouts.gap_opens, True),

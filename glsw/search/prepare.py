@@ -31,6 +31,7 @@ class Batch:
     letters: Bytes  # of each view, unmasked, and laid out as its profile's rows are
     profiles: Profiles
     is_empty: Flags  # a frame with no codon, which has an X instead
+    softly_masked: Bytes | None  # the rows by which an alignment must pass as well
 
 
 def batches(search: Search, rows_wanted: Callable[[], float]) -> Iterator[range]:
@@ -75,13 +76,24 @@ def prepare(search: Search, numbers: range) -> Batch:
         is_plain = masked is letters
         letters = _on_strands(letters, starts, lengths, is_minus)
         masked = letters if is_plain else _on_strands(masked, starts, lengths, is_minus)
-    rows, offsets = translated(masked, database.costs.codes), offsets_of(np.maximum(lengths, 1))
-    views = views._replace(records=first + views.records)
-    return Batch(first, end, views, letters, Profiles(database.costs, rows, offsets), lengths == 0)
+    costs, is_soft = database.costs, database.options.mask == "soft"
+
+    def rows_of(letters: Bytes) -> Bytes:
+        rows = translated(letters, costs.codes)
+        if costs.minus_rows:
+            rows[views.is_minus.repeat(lengths)] += costs.minus_rows
+        return rows
+
+    profiles = Profiles(costs, rows_of(letters if is_soft else masked), offsets_of(lengths.clip(1)))
+    numbered, soft = (
+        views._replace(records=first + views.records),
+        rows_of(masked) if is_soft else None,
+    )
+    return Batch(first, end, numbered, letters, profiles, lengths == 0, soft)
 
 
 def _masked(search: Search, letters: Bytes, offsets: Indices) -> Bytes:
-    if search.options.queries.mask not in ("low-complexity", "both"):
+    if search.options.queries.mask in ("none", "lowercase"):
         return letters
     alphabet = search.database.scoring.alphabet
     unknown = np.uint8(ord(alphabet.letters[alphabet.unknown]))

@@ -8,7 +8,8 @@ import numpy as np
 from glsw.host.paths import Paths
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores
-from glsw.host.sequences import Indices, spans
+from glsw.host.sequences import Flags, Indices, spans
+from glsw.host.statistics.composition import best_parts
 from glsw.kernels.cpu.aligner import exact_further, exact_paths
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
@@ -16,6 +17,7 @@ from glsw.search.scan import Backend
 from glsw.search.select import by_subject, floors, pair_keys, passing
 
 _ALL = 1 << 40
+_TRUSTED_SHARE = 0.75  # of its score, that an alignment keeps when it is adjusted
 
 
 class Alignments(NamedTuple):
@@ -24,6 +26,11 @@ class Alignments(NamedTuple):
 
     def take(self, rows: Indices) -> "Alignments":
         return Alignments(self.scores.take(rows), self.paths.take(rows))
+
+    def scored(self, values: Indices, is_kept: Flags) -> "Alignments":
+        return Alignments(self.scores._replace(values=values), self.paths).take(
+            np.flatnonzero(is_kept)
+        )
 
     def joined(self, other: "Alignments") -> "Alignments":
         both = Scores.joined([self.scores, other.scores])
@@ -37,14 +44,17 @@ def refine(
         return chosen, None
     most = search.options.limits.max_hsps
     found = _aligned(search, batch, chosen, backend, most)
-    if search.database.composition is None:
+    if not search.options.rescores or not len(found.paths):
         return found
-    found = _adjusted(search, batch, found, backend)
-    # A biased stretch may have outscored a true alignment.
-    kept = pair_keys(search, batch, found.scores)
-    if most and (is_lost := ~np.isin(pair_keys(search, batch, chosen), kept)).any():
-        others = _aligned(search, batch, chosen.take(is_lost), backend, 0)
-        found = found.joined(_adjusted(search, batch, others, backend))
+    values, keys = _rescored(search, batch, found, backend), pair_keys(search, batch, found.scores)
+    # A biased stretch may have outscored a true alignment, and so hidden it.
+    doubtful = keys[values < found.scores.values * _TRUSTED_SHARE] if most else keys[:0]
+    found = found.scored(values, (values > 0) & ~np.isin(keys, doubtful))
+    if len(doubtful):
+        again = chosen.take(np.isin(pair_keys(search, batch, chosen), doubtful))
+        others = _aligned(search, batch, again, backend, 0)
+        values = _rescored(search, batch, others, backend)
+        found = found.joined(others.scored(values, values > 0))
     return found
 
 
@@ -97,19 +107,23 @@ def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:
     return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, traced)])
 
 
-def _adjusted(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Alignments:
-    """Those that still pass, with their new scores."""
-    (scores, paths), database = found, search.database
-    if not len(paths) or database.composition is None:
-        return found
-    subjects = database.searched
+def _rescored(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Indices:
+    """Adjusted for composition; and 0 for one that then fails, or that fails under a soft mask."""
+    (scores, paths), subjects = found, search.database.searched
     starts, lengths = subjects.offsets[scores.subjects], subjects.lengths(scores.subjects)
     pairs = batch.profiles.against(scores.profiles, subjects.letters, starts, lengths)
+    values = scores.values
+
+    def passes(values: Indices) -> Flags:
+        return passing(search, batch, scores._replace(values=values))
+
     with backend.stats.timing("align_seconds"):
-        scores = scores._replace(
-            values=database.composition.scores(pairs, paths, backend.is_stopped)
-        )
-    return found._replace(scores=scores).take(np.flatnonzero(passing(search, batch, scores)))
+        if composition := search.database.composition:
+            values = composition.scores(pairs, paths, backend.is_stopped)
+        if batch.softly_masked is not None:
+            masked = replace(pairs, rows=batch.softly_masked)
+            values = values * passes(best_parts(masked, paths, backend.is_stopped))
+    return values * passes(values)
 
 
 def _shifted(paths: Paths, letters: Indices) -> Paths:

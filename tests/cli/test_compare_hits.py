@@ -127,7 +127,7 @@ def test_a_low_complexity_query_draws_a_warning_that_masking_cures(search):
     assert plain.rows == [["s1"], ["s2"]]
     assert plain.err == (
         "glsw: warning: q has low-complexity parts, which draw false hits. "
-        "Try --mask low-complexity.\n"
+        "Try --mask low-complexity or --composition adjust.\n"
     )
     masked = search(*arguments, "--evalue", "1e-5", "--mask", "low-complexity")
     assert (masked.rows, masked.err) == ([["s2"]], "")

@@ -78,7 +78,7 @@ def test_reverse_complement_agrees_with_biopython():
 )
 def test_both_sets_decide(query, subject, expected, caplog):
     assert choose(query, subject) == choose(subject, query) == expected
-    assert not caplog.records
+    assert "mostly ambiguity codes" not in caplog.text
 
 
 def test_a_genome_that_is_mostly_n_is_dna():

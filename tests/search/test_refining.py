@@ -97,6 +97,21 @@ def test_adjustment_drops_what_is_only_biased_and_finds_what_it_hid():
     assert 0.75 * plain[-1].score < adjusted[-1].score <= plain[-1].score
 
 
+def test_a_biased_alignment_that_still_passes_hides_no_better_one():
+    rng = np.random.default_rng(3)
+    domain, spacer = random_sequence(rng, 60), random_sequence(rng, 50)
+    subjects = [domain[:25], "Q" * 80 + spacer + domain]
+    (hit,) = glsw.compare(domain + "Q" * 80, subjects, composition="adjust", top=1)
+    assert (hit.subject_index, hit.aligned_query) == (1, domain)
+
+
+def test_a_soft_mask_costs_no_score_and_lets_no_repeat_hit_by_itself():
+    rng = np.random.default_rng(4)
+    gene = random_sequence(rng, 100, "ACGT") + "CA" * 60 + random_sequence(rng, 100, "ACGT")
+    (hit,) = glsw.compare(gene, ["CA" * 70, gene], mask="soft", evalue=1e-5, max_hsps=0)
+    assert (hit.subject_index, hit.score) == (1, 2 * len(gene))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_an_adjusted_score_is_the_alignments_best_part_with_the_matrix_scaled(seed):
     from glsw.host.statistics.fit import AMINO_ACID_COUNTS

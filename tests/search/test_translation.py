@@ -74,6 +74,13 @@ def test_ambiguity_codes_lower_case_and_one_strand():
     assert glsw.compare(gene, "MACWAKWW", strand="minus", min_score=20, **options) == []
 
 
+def test_a_searcher_takes_options_that_suit_only_a_translated_search():
+    with glsw.Searcher(GENES[-1], composition="adjust", device="cpu") as searcher:
+        assert searcher.search(PROTEINS[0])[0].subject_frame == 1
+        with pytest.raises(glsw.OptionError, match="only protein"):
+            searcher.search(GENES[-1])
+
+
 def test_a_scoring_settles_the_alphabet_as_it_always_has(caplog):
     gene, protein, scoring = GENES[-1], PROTEINS[0], glsw.Scoring("BLOSUM80")
     for search in (

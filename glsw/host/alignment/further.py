@@ -79,7 +79,7 @@ def _run(filler: Filler, tasks: NDArray[np.void], boxes: NDArray[np.void], moves
         LETTERS * heights,
         2 * (widths * (down + 1) + heights * (across + 1)),
         2 * tall * (np.minimum(sides, widths) + 1),
-        tall,
+        tall * np.minimum(sides, widths),
     )
     # A box is listed in each band of tiles that it touches, and is no wider than its moves.
     links = 2 * (tasks["end_box"] - tasks["first_box"]) + across

@@ -1,5 +1,6 @@
 """A database of BLAST's, as the FASTA that its `blastdbcmd` gives."""
 
+import glob
 import os
 import shutil
 import subprocess
@@ -27,6 +28,16 @@ def is_blast_database(name: str) -> bool:
     """Not where the name is also that of the FASTA file which it was made from."""
     index = index_file(name)
     return index is not None and not (os.path.isfile(name) and index[:-4] == name)
+
+
+def database_files(name: str) -> list[str]:
+    index = index_file(name)
+    if not index:
+        return []
+    stem, kind = glob.escape(index[:-4]), index[-3]
+    patterns = stem, f"{stem}.{kind}??", f"{stem}.[0-9]*.{kind}??"  # the first is its FASTA file
+    files = (file for pattern in patterns for file in glob.glob(pattern))
+    return [file for file in files if not file.endswith((".png", ".pdf"))]
 
 
 @contextmanager

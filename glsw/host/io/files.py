@@ -60,8 +60,8 @@ def opened(source: Source, stream_name: str = "") -> Iterator[Input]:
                 raise InputError(f"{name}: is closed. Pipe the data in, or name a file.")
         else:
             name, stem = path if path.isprintable() and path else repr(path), _stem(path)
-            if is_blast_database(path):
-                head, pieces = _peek(stack.enter_context(exported(path, name)))
+            if is_blast_database(expanded := os.path.expanduser(path)):
+                head, pieces = _peek(stack.enter_context(exported(expanded, name)))
                 yield Input(name, stem, head, pieces, io.BytesIO(), has_path=False)
                 return
             stream = stack.enter_context(_open(path, name))
@@ -224,11 +224,12 @@ def _unpacked(pieces: Iterator[bytes], source: str) -> tuple[bytes, Iterator[byt
         elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P|.{0,5}\Z)", head):
             import bz2  # Python can be built without bz2 or lzma
 
-            pieces = _explained(_members(pieces, bz2.BZ2Decompressor), source, "bzip2", OSError)
+            members = _members(pieces, bz2.BZ2Decompressor, head[:1])
+            pieces = _explained(members, source, "bzip2", OSError)
         elif head.startswith(b"\xfd7zXZ"):
             import lzma
 
-            members = _members(pieces, lzma.LZMADecompressor)
+            members = _members(pieces, lzma.LZMADecompressor, head[:1])
             pieces = _explained(members, source, "xz", lzma.LZMAError)
         else:
             return head, pieces
@@ -244,6 +245,12 @@ def _explained(
     try:
         yield from content
     except (EOFError, OSError, damage) as error:
+        # The gzip module says this only of what follows a whole member. Binary data is damage.
+        if stray := re.fullmatch(r"Not a \w+ file \(b((?:[^\\]|\\[nrt])*)\)", str(error)):
+            raise InputError(
+                f"{source}: the {kind} data is whole, but text follows it, starting "
+                f"{stray[1]}. Unpack the file, or make it again without that."
+            ) from None
         cause = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
         raise InputError(
             f"{source}: the {kind} data is {cause}. Download or copy it again."
@@ -272,12 +279,16 @@ def _gzip_members(pieces: Iterator[bytes]) -> Iterator[bytes]:
             yield piece
 
 
-def _members(pieces: Iterator[bytes], start_member: Callable[[], Any]) -> Iterator[bytes]:
+def _members(
+    pieces: Iterator[bytes], start_member: Callable[[], Any], first: bytes
+) -> Iterator[bytes]:
     """bz2.open and lzma.open end silently at zero padding, or at a later member that is damaged."""
     member = None
     for piece in pieces:
         data = piece
         while member or (data := data.lstrip(b"\0")):
+            if not member and not data.startswith(first):
+                raise OSError(f"Not a compressed file ({data[:20]!r})")
             member = member or start_member()
             yield member.decompress(data, limits.BLOCK_BYTES)
             data = member.unused_data

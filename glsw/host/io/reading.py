@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from glsw.errors import InputError
 from glsw.host.alphabets import certain_alphabet
@@ -69,6 +69,7 @@ _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 _TEXT_TYPES = (str, bytes, bytearray, memoryview)
 _MAX_PATH_LENGTH = 4096
+_WORD = re.compile(r"(?![acgtun]+\Z)[a-z]{1,20}\d*")
 # A dot is also a gap, so an unknown extension counts only in lower case after a name's one dot.
 _FILE_NAME = re.compile(
     r"[/\\]"
@@ -131,6 +132,13 @@ def text_blocks(file: Input) -> tuple[bytes, Iterator[bytes]]:
     return head, blocks
 
 
+def is_bare(head: bytes) -> bool:
+    """Whether this is text in none of the formats."""
+    is_entry = ENTRY_START.search(head.partition(b"\n>")[0])
+    has_header = head.startswith((b">", b"@")) or b"\n>" in head
+    return bool(head) and not (has_header or is_entry or _CONTROL_CHARACTER.search(head))
+
+
 def parse_blocks(
     file: Input, head: bytes, blocks: Iterator[bytes], keep_empty: bool = False
 ) -> Iterator[SequenceSet]:
@@ -189,6 +197,10 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
         return read_sequences(source, spill=spill)
     if paths := paths_in(source):
         return read_joined(paths)
+    if default_name == "subject" and isinstance(source, str) and _WORD.fullmatch(source):
+        logging.getLogger("glsw").warning(
+            "there is no file called %s, so the database is that word, read as a sequence", source
+        )
     if isinstance(source, _TEXT_TYPES):
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):
@@ -198,8 +210,13 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
     records: Iterable[tuple[str, object]]
     if _is_biopython(source, "Seq", "MutableSeq") or _is_biopython(source, "SeqRecord"):
         records = [(default_name, source)]
-    elif isinstance(source, Mapping):
-        records = ((str(name), sequence) for name, sequence in source.items())
+    elif hasattr(source, "columns"):  # iterating over a table gives its columns' names
+        raise InputError(
+            f"{default_name}: a {type(source).__name__} is a table. Pass one column, such as "
+            'table["sequence"], or a dict, such as dict(zip(table["name"], table["sequence"])).'
+        )
+    elif isinstance(source, Mapping) or _is_labelled(source):
+        records = ((str(name), sequence) for name, sequence in cast(Any, source).items())
     elif isinstance(source, Iterable):
         records = _numbered(source, default_name)
     else:
@@ -209,14 +226,10 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
 
 
 def paths_in(source: object) -> list[str | os.PathLike[str]]:
-    """The files of a path, or of a list of nothing but plain paths."""
+    """The files of a path, or of a list of nothing but paths."""
     if not isinstance(source, list | tuple):
         return [source] if is_path(source) else []
-    are_paths = (
-        isinstance(item, os.PathLike) or (isinstance(item, str) and _looks_like_a_file(item))
-        for item in source
-    )
-    return list(source) if all(are_paths) else []
+    return list(source) if all(map(is_path, source)) else []
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -236,6 +249,11 @@ def _looks_like_a_file(text: str) -> bool:
     if len(name) > _MAX_PATH_LENGTH or name.startswith(">") or "\n" in name or "\r" in name:
         return False
     return bool(_FILE_NAME.search(name))
+
+
+def _is_labelled(column: Any) -> bool:
+    """As a pandas Series is, unless its rows are just numbered."""
+    return hasattr(column, "items") and all(isinstance(name, str) for name, _ in column.items())
 
 
 def _is_biopython(value: object, module_name: str, *other_classes: str) -> bool:

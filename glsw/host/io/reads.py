@@ -1,21 +1,24 @@
 """Sequencing reads, in batches. They keep their qualities, and may be empty."""
 
+import io
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
 from glsw.errors import InputError
 from glsw.host.io import limits
 from glsw.host.io.fasta import place
-from glsw.host.io.files import Input, decoded, opened
+from glsw.host.io.files import Input, Source, decoded, opened
 from glsw.host.io.formats import FastqLines
+from glsw.host.io.lists import list_as_fasta
 from glsw.host.io.made_database import open_database
-from glsw.host.io.reading import as_sequences, is_path, parse_blocks, text_blocks
+from glsw.host.io.reading import as_sequences, is_bare, is_path, parse_blocks, text_blocks
 from glsw.host.io.spool import concatenate
 from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
 
@@ -88,10 +91,12 @@ class Reads:
 
 def read_reads(source: object, batch_bytes: int) -> Iterator[Reads]:
     """A file is streamed. Anything else that `as_sequences` takes is one batch."""
-    if not is_path(source):
+    if isinstance(source, str) and "\n" in source.strip():
+        source = io.StringIO(source)
+    if not (is_path(source) or isinstance(source, io.IOBase)):
         yield Reads.of(as_sequences(source, "read"))
         return
-    with opened(source) as file:
+    with opened(cast(Source, source), "read") as file:
         number, before = 1, 0.0
         noted = ((reads, _share_read(file.stream)) for reads in _batches(file, batch_bytes))
         for (reads, after), following in pairwise(chain(noted, [None])):  # type: ignore[misc]
@@ -106,6 +111,8 @@ def _batches(file: Input, batch_bytes: int) -> Iterator[Reads]:
     head, blocks = text_blocks(file)
     if head.startswith(b"@"):
         return _fastq_batches(blocks, file.name, batch_bytes)
+    if is_bare(head) and not re.fullmatch(rb"[A-Za-z]+\s*", head):
+        blocks, head = list_as_fasta(blocks, head, file.name), b">"
     return _joined_chunks(parse_blocks(file, head, blocks, keep_empty=True), batch_bytes)
 
 

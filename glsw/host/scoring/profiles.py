@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from glsw.host.alphabets import DNA, complement
 from glsw.host.scoring import Scoring
 from glsw.host.sequences import Bytes, Indices, gathered, offsets_of, spans
 
@@ -35,14 +36,24 @@ class Costs:
     gap_first: int
     gap_extend: int
     codes: Bytes  # from a subject's ASCII letter to its code
+    minus_rows: int = 0  # how far down the table the minus strand's rows are
 
     @classmethod
     def of(cls, scoring: Scoring, mask_lowercase: bool = False) -> "Costs":
-        size = scoring.alphabet.size
-        table = np.full((LETTERS, LETTERS), PADDING_SCORE, np.int32)
-        table[:size, :size] = scoring.table
-        codes = scoring.alphabet.codes(mask_lowercase)
-        return cls(table, scoring.gap_first, scoring.gap_extend, codes)
+        size, rows, codes = (
+            scoring.alphabet.size,
+            scoring.table,
+            scoring.alphabet.codes(mask_lowercase),
+        )
+        if scoring.alphabet == DNA:
+            # The minus strand is searched with both letters complemented, which a matrix for
+            # bisulphite reads, say, does not score alike.
+            partners = DNA.encode(complement(np.frombuffer(DNA.letters.encode(), np.uint8)))
+            if not np.array_equal(minus := rows[np.ix_(partners, partners)], rows):
+                rows = np.vstack([rows, minus])
+        table = np.full((max(LETTERS, len(rows) + 1), LETTERS), PADDING_SCORE, np.int32)
+        table[: len(rows), :size] = rows
+        return cls(table, scoring.gap_first, scoring.gap_extend, codes, len(rows) - size)
 
     @property
     def padding_row(self) -> int:

@@ -53,7 +53,7 @@ class Matrix(NamedTuple):
     above: Pointer  # [row of tiles, column]: the corner and the F for the tile's first cell
     before: Pointer  # [band, H or E, row]
     cells: Pointer  # of one tile: [column, H or E, row], from the edge before it
-    walls: Pointer  # for each row of that tile: the highest integer inside a box, and else 0
+    walls: Pointer  # of that tile, as [column, row]: the highest integer in a box, and else 0
     notes: Pointer  # for each tile
     winners: Pointer  # a binary tree whose leaves are the tiles
     lists: Pointer  # each band's first link; then the links, as (box, next link)
@@ -160,20 +160,24 @@ def _play(m: Matrix, tile: int) -> None:
 
 
 @compiled
-def _raise_walls(m: Matrix, top: int, height: int, column: int) -> int:
-    """For a tile's rows in this column. Returns the next column in which they may differ."""
+def _raise_walls(m: Matrix, top: int, height: int, left: int, right: int) -> int:
+    """Returns their stride, which is 0 in a tile that no box touches."""
     for row in range(height):
         m.walls[row] = highest(m.walls) if top + row >= m.rows else 0
-    link, change = m.lists[column // m.side], m.width
+    link, stride = m.lists[left // m.side], 0
     while link:
         box, link = m.boxes[m.lists[link]], m.lists[link + 1]
-        if box.bottom <= top or box.top >= top + height or box.right <= column:
+        if box.bottom <= top or box.top >= top + height:
             continue
-        change = min(change, box.left if box.left > column else box.right)
-        if box.left <= column:
+        if not stride:
+            stride, vectors = height, height // lane_count(m.walls)
+            for vector in range(vectors, vectors * (right - left)):
+                store(m.walls, vector, load(m.walls, vector - vectors))
+        for column in range(max(box.left, left), min(box.right, right)):
+            walls = offset(m.walls, (column - left) * stride)
             for row in range(max(box.top - top, 0), min(box.bottom - top, height)):
-                m.walls[row] = highest(m.walls)
-    return change
+                walls[row] = highest(walls)
+    return stride
 
 
 @compiled
@@ -186,16 +190,19 @@ def _fill(control: Pointer, m: Matrix, tile: int, stride: int) -> None:
     below, after = offset(above, 2 * m.width), offset(before, 2 * m.height)
     for row in range(height):
         cells[row], cells[height + row] = before[row], before[m.height + row]
-    note[_SCORE] = note[_COLUMN] = note[_ROW] = note[_IS_STALE] = change = 0
+    note[_SCORE] = note[_COLUMN] = note[_ROW] = note[_IS_STALE] = 0
     moves_below = moves_after = False
-    for column in range(left, min(left + m.side, m.width)):
+    right = min(left + m.side, m.width)
+    wall_stride = _raise_walls(m, top, height, left, right)
+    for column in range(left, right):
         if is_stopped(control):
             return
-        if column >= change:
-            change = _raise_walls(m, top, height, column)
+        walls = offset(m.walls, (column - left) * wall_stride)
         scores = offset(m.profile, m.codes[m.subject[column]] * m.height + top)
         corner, down = splat(cells, above[2 * column]), splat(cells, above[2 * column + 1])
-        corner, down, best = _column(m, cells, stride, height // lanes, scores, corner, down)
+        corner, down, best = _column(
+            m, cells, stride, height // lanes, (scores, walls), corner, down
+        )
         cells, edge = offset(cells, stride), (last_lane(corner), last_lane(down))
         moves_below |= (below[2 * column], below[2 * column + 1]) != edge
         below[2 * column], below[2 * column + 1] = edge
@@ -215,14 +222,14 @@ def _fill(control: Pointer, m: Matrix, tile: int, stride: int) -> None:
 
 @compiled
 def _column(
-    m: Matrix, cells: Pointer, stride: int, vectors: int, scores: Pointer, corner: Any, down: Any
+    m: Matrix, cells: Pointer, stride: int, vectors: int, given: Any, corner: Any, down: Any
 ) -> tuple[Any, Any, Any]:
     """The last lanes of `corner` and `down` come in from above, and go out below."""
     first, extend = splat(cells, m.gap_first), splat(cells, m.gap_extend)
     new, zero, one = offset(cells, stride), splat(cells, 0), splat(cells, 1)
-    best = zero
+    best, (scores, walls) = zero, given
     for vector in range(vectors):
-        left, wall = load(cells, vector), load(m.walls, vector)
+        left, wall = load(cells, vector), load(walls, vector)
         if first_above(one, wall) == lane_count(cells):
             score = across = down = zero
         else:

@@ -18,6 +18,7 @@ from glsw.host.simd import native
 from glsw.host.simd.cores import Cores
 from glsw.host.simd.records import AMINO_ACIDS, CODES, FULL_SCALE
 from glsw.host.statistics.fit import AMINO_ACID_COUNTS
+from glsw.host.statistics.models import Floats
 
 _PSEUDOCOUNTS = 50  # with 100, reversed proteins drew hits; with 20, fewer relatives were found
 _CELLS_PER_LETTER = 100  # the time that one takes
@@ -41,19 +42,31 @@ class Composition:
         self._pseudocounts = _PSEUDOCOUNTS * chances.sum(axis=0)
 
     def scores(self, pairs: Pairs, paths: Paths, should_stop: Callable[[], bool]) -> Indices:
-        costs, scores = pairs.costs, np.zeros(len(pairs), np.int64)
-        starts = pairs.tops + paths.query_starts, pairs.lefts + paths.subject_starts
-        sides = np.ascontiguousarray(pairs.rows, np.uint8), np.ascontiguousarray(pairs.letters)
+        return _rescored(pairs, paths, self._pseudocounts, self._odds, should_stop)
 
-        def work(control: Indices) -> None:
-            native.call(
-                "rescaling:rescore",
-                should_stop,
-                *(control, len(pairs), *starts, paths.offsets, paths.moves, *sides, costs.codes),
-                *(costs.table, LETTERS, costs.gap_first, costs.gap_extend),
-                *(self._pseudocounts, self._odds, scores, np.empty((2 + CODES) * CODES, np.int64)),
-            )
 
-        with Cores(should_stop) as cores:
-            cores.share(work, len(pairs), len(paths.moves) * _CELLS_PER_LETTER)
-        return scores
+def best_parts(pairs: Pairs, paths: Paths, should_stop: Callable[[], bool]) -> Indices:
+    """The score of each alignment's best part, with the matrix as it is."""
+    even = np.ones((FULL_SCALE + 1, AMINO_ACIDS, AMINO_ACIDS))
+    return _rescored(pairs, paths, np.zeros(AMINO_ACIDS), even, should_stop)
+
+
+def _rescored(
+    pairs: Pairs, paths: Paths, pseudocounts: Floats, odds: Floats, should_stop: Callable[[], bool]
+) -> Indices:
+    costs, scores = pairs.costs, np.zeros(len(pairs), np.int64)
+    starts = pairs.tops + paths.query_starts, pairs.lefts + paths.subject_starts
+    sides = np.ascontiguousarray(pairs.rows, np.uint8), np.ascontiguousarray(pairs.letters)
+
+    def work(control: Indices) -> None:
+        native.call(
+            "rescaling:rescore",
+            should_stop,
+            *(control, len(pairs), *starts, paths.offsets, paths.moves, *sides, costs.codes),
+            *(costs.table, LETTERS, costs.gap_first, costs.gap_extend),
+            *(pseudocounts, odds, scores, np.empty((2 + CODES) * CODES, np.int64)),
+        )
+
+    with Cores(should_stop) as cores:
+        cores.share(work, len(pairs), len(paths.moves) * _CELLS_PER_LETTER)
+    return scores

@@ -89,7 +89,7 @@ def _fasta_rows(text: str, source: str) -> list[Row]:
     lines = (line.strip() + "\n" for line in text.split("\n"))
     kept = io.StringIO("".join(line for line in lines if not line.startswith((";", "#"))))
     records = [(title.strip(), squeezed(row)) for title, row in SimpleFastaParser(kept)]
-    words = [title.split()[0] if title else "" for title, _ in records]
+    words = [nexus.unquoted(word[0]) if (word := nexus.WORD.match(t)) else "" for t, _ in records]
     if len(set(words)) < len(words) == len({title for title, _ in records}):
         _log.info("%s: headers share their first word, so whole headers name the taxa.", source)
         return records

@@ -38,6 +38,7 @@ _STATE_SET = re.compile(r"\{[^{}()]*\}|\([^{}()]*\)")
 _LETTERS = re.compile(rf"(?:{_STATE_SET.pattern}|[^\s({{]+|\S)+")
 _EQUATE = re.compile(rf"(\S)\s*=\s*({_STATE_SET.pattern}|\S)")
 _DATA_BLOCKS = ("data", "characters")
+_MATRIX_BLOCKS = (*_DATA_BLOCKS, "taxa")  # a matrix there is misplaced, but unmistakable
 _FORMAT_KEYS = ("datatype", "interleave", "missing", "gap", "matchchar", "transpose", "nolabels")
 
 
@@ -202,7 +203,7 @@ class _Spelling:
 
 
 def _only_matrix(commands: list[Command], source: str) -> Command:
-    matrices = [c for c in commands if c.block in _DATA_BLOCKS and c.name == "matrix"]
+    matrices = [c for c in commands if c.block in _MATRIX_BLOCKS and c.name == "matrix"]
     if len(matrices) == 1:
         return matrices[0]
     if matrices:
@@ -221,7 +222,7 @@ def _only_matrix(commands: list[Command], source: str) -> Command:
 def _settings(commands: list[Command]) -> dict[str, str]:
     settings = {}
     for command in commands:
-        if command.block in ("taxa", *_DATA_BLOCKS) and command.name in ("dimensions", "format"):
+        if command.block in _MATRIX_BLOCKS and command.name in ("dimensions", "format"):
             for key, value in command.settings().items():
                 # MrBayes and PAUP* take abbreviations, and "interleaved" is a common slip.
                 full = [k for k in _FORMAT_KEYS if k.startswith(key) or key.startswith(k)]

@@ -2,18 +2,15 @@
 
 import math
 import os
-import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glsw.host.io.output import replacing
 from glsw.phylo.io.newick import Edges
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, discarded
-from glsw.reports.plot import check_plot
+from glsw.reports.plot import save_figure
 from glsw.reports.table import shortened
 
 if TYPE_CHECKING:
@@ -28,12 +25,12 @@ _STRONG_SUPPORT = 0.95
 
 def plot_trace(runs: Sequence[Samples], burnin: float, path: str | os.PathLike[str]) -> None:
     """Save a panel for each column, with a line for each run, as .png, .svg or .pdf."""
-    _save(lambda: draw_trace(runs, burnin), path)
+    save_figure(lambda: draw_trace(runs, burnin), path)
 
 
 def plot_tree(summary: Summary, path: str | os.PathLike[str]) -> None:
     """Save the consensus with its probabilities, as .png, .svg or .pdf."""
-    _save(lambda: draw_tree(summary), path)
+    save_figure(lambda: draw_tree(summary), path)
 
 
 def draw_trace(runs: Sequence[Samples], burnin: float) -> "Figure":
@@ -141,19 +138,3 @@ def _layout(edges: Edges) -> tuple[list[float], list[float]]:
         if children[node]:
             rows[node] = (rows[children[node][0]] + rows[children[node][-1]]) / 2
     return depths, rows
-
-
-def _save(draw: Callable[[], "Figure"], path: str | os.PathLike[str]) -> None:
-    check_plot(path)
-    import matplotlib
-
-    kind = Path(path).suffix.lower()[1:]
-    # With no date in it, a file is the same on every run.
-    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
-    with (
-        matplotlib.rc_context({"svg.hashsalt": "glsw", "text.usetex": False}),
-        warnings.catch_warnings(),
-        replacing(path) as file,
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, which says as much
-        draw().savefig(file, format=kind, dpi=120, metadata=undated)
