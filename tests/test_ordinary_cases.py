@@ -108,7 +108,7 @@ def test_a_list_of_reads(tmp_path, text, names):
 
 
 def test_a_list_with_a_bad_row_names_it():
-    with pytest.raises(glsw.InputError, match="line 2: 'g2,GATTOCA' has no DNA in column 2"):
+    with pytest.raises(glsw.InputError, match="line 2: column 2 holds 'GATTOCA'"):
         list(glsw.map_reads(GUIDES[0], f"g1,{GUIDES[0]}\ng2,GATTOCA\n", device="cpu"))
 
 

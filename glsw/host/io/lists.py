@@ -12,54 +12,53 @@ _SEQUENCE = re.compile(
     r"(?i)(?:5['\u2032]?-?\s*)?([ACGTURYSWKMBDHVNX][ACGTURYSWKMBDHVNX ]*?)\s*(?:-?3['\u2032]?)?"
 )
 _TITLE = re.compile(r"(?i)s?g?[dr]na|crrna|cdna")  # column titles that spell DNA
-_SEPARATORS = "\t", ";", ","
+_RUN_OF_BASES = re.compile(r"(?i)[ACGTU]{5}")
+_CURE = "Give one sequence to a line, with or without a name, or use FASTA."
+_RECORDS_AT_ONCE = 1 << 14
+_SEPARATORS = "\t", ";", ",", " "
 _ROWS_LOOKED_AT = 100
 
 
 def list_as_fasta(blocks: Iterable[bytes], head: bytes, source: str) -> Iterator[bytes]:
-    """The layout is judged from `head`. Rows before the first sequence are titles."""
-    sample = [line for line in decoded(head).split("\n")[:_ROWS_LOOKED_AT] if _has_content(line)]
-    separator, column = max(
-        ((each, column) for each in (*_SEPARATORS, " ") for column in range(_width(sample, each))),
-        key=lambda layout: _fit(sample, *layout),
-    )
-    number, has_begun = 0, False
-    for block in blocks:
-        records = []
-        for line in decoded(block).split("\n")[:-1]:
-            number += 1
-            if not _has_content(line):
-                continue
-            cells = _cells(line, separator)
-            bases = _bases(cells, column)
-            if bases and (has_begun or not _TITLE.fullmatch(bases)):
-                name = next((cell for n, cell in enumerate(cells) if cell and n != column), "")
-                records.append(f">{'_'.join(name.split())}\n{bases}\n")
-                has_begun = True
-            elif has_begun or number > _ROWS_LOOKED_AT:
-                raise InputError(
-                    f"{source}, line {number}: {line[:60]!r} has no DNA in column {column + 1}. "
-                    "Give one sequence to a line, with or without a name, or use FASTA."
-                )
-        yield "".join(records).encode()
+    """The layout is judged from `head`. Titles and a row of headings may come first."""
+    sample = decoded(head).splitlines(keepends=True)[:_ROWS_LOOKED_AT]
+    tables = {each: [cells for _, cells in _rows(sample, each)] for each in _SEPARATORS}
+    layouts = [
+        (each, n) for each, rows in tables.items() for n in range(max(map(len, [".", *rows])))
+    ]
+    separator, column = max(layouts, key=lambda layout: _fit(tables[layout[0]], layout[1]))
+    lines = (line for block in blocks for line in decoded(block).splitlines(keepends=True))
+    records, titles, count = [], 0, 0
+    for number, cells in _rows(lines, separator):
+        cell = cells[column] if column < len(cells) else ""
+        if (bases := _bases(cells, column)) and (count or not _TITLE.fullmatch(bases)):
+            name = next((each for n, each in enumerate(cells) if each and n != column), "")
+            records.append(f">{'_'.join(name.split())}\n{bases}\n")
+            count += 1
+        elif count or (titles := titles + bool(cell)) > 1 or _RUN_OF_BASES.search(cell):
+            raise InputError(
+                f"{source}, line {number}: column {column + 1} holds {cell[:60]!r}, and not DNA. "
+                f"{_CURE}"
+            )
+        if len(records) >= _RECORDS_AT_ONCE:
+            yield "".join(records).encode()
+            records.clear()
+    if not count:
+        raise InputError(f"{source}: has no column of DNA. {_CURE}")
+    yield from ["".join(records).encode()] * bool(records)
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its last line's number. A quoted cell may span lines."""
+    plain = (line.replace("\xa0", " ") if _has_content(line) else "" for line in lines)
+    if separator == " ":
+        return ((n, cells) for n, cells in enumerate(map(str.split, plain), 1) if cells)
+    reader = csv.reader(plain, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader if cells)
 
 
 def _has_content(line: str) -> bool:
-    return bool(line.strip(' \t;,"\xa0')) and not line.startswith(("#", ";"))
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    line = line.replace("\xa0", " ")
-    if separator == " ":
-        return line.split()
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    ]
-
-
-def _width(lines: list[str], separator: str) -> int:
-    return max((len(_cells(line, separator)) for line in lines), default=1)
+    return bool(line.strip(' \t\n;,"\xa0')) and not line.startswith(("#", ";"))
 
 
 def _bases(cells: list[str], column: int) -> str:
@@ -67,7 +66,7 @@ def _bases(cells: list[str], column: int) -> str:
     return match[1] if match else ""
 
 
-def _fit(lines: list[str], separator: str, column: int) -> int:
+def _fit(rows: list[list[str]], column: int) -> int:
     """Names such as "A" or "mCAT" are DNA too, but have fewer plain bases."""
-    found = "".join(_bases(_cells(line, separator), column) for line in lines).upper()
+    found = "".join(_bases(cells, column) for cells in rows).upper()
     return sum(map(found.count, "ACGTU"))
