@@ -24,8 +24,9 @@ from glsw.host.alphabets import (
     side_to_translate,
 )
 from glsw.host.hits import Hit
+from glsw.host.io.families import Families, read_families, write_pssms
 from glsw.host.io.limits import QUERY_SPILL_BYTES
-from glsw.host.io.output import check_outputs, text_output, write_each
+from glsw.host.io.output import check_outputs, text_output, write_each, write_text
 from glsw.host.io.progress import Progress
 from glsw.host.io.reading import as_sequences, paths_in
 from glsw.host.scheduling.scheduler import CancelledError
@@ -48,6 +49,7 @@ from glsw.reports import parse_format
 from glsw.reports.plot import MOST_PLOTTED_QUERIES, check_plot, plot_results
 from glsw.reports.writer import QueryResult, query_results
 from glsw.search import pipeline
+from glsw.search.iterate import iterate, starting_pssms
 from glsw.search.rank import HitTable
 from glsw.search.request import Database, Search
 from glsw.search.scan import Hardware, OneDevice
@@ -93,10 +95,15 @@ class Searcher:
         composition: str = "none",
         dbsize: int | None = None,
         threads: int | None = None,
+        profile: bool = False,
+        iterations: int = 1,
+        inclusion_evalue: float = 0.002,
+        save_profile: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(scoring, Scoring | None):
             raise OptionError(f"scoring is {scoring!r}. Give a glsw.Scoring, or None.")
         self._options = QueryOptions(**keywords_for(QueryOptions, locals()))
+        self._save_profile = save_profile
         self._allowance = allowance_of(checked_threads(threads))
         device, all_devices = split_device(device)
         memory, least = bytes_of(gpu_memory), bytes_of(min_video_memory, "min-video-memory")
@@ -227,7 +234,9 @@ class Searcher:
         limits, report = HitLimits(**keywords_for(HitLimits, locals())), parse_format(outfmt)
         if plot:
             check_plot(plot)
-        check_outputs((*self._sources, *paths_in(queries)), (output, plot or None))
+        check_outputs(
+            (*self._sources, *paths_in(queries)), (output, plot or None, self._save_profile)
+        )
         all_scores = MOST_PLOTTED_QUERIES if plot else 0
         aligned = math.inf if report.needs_alignments else all_scores
         search = self._search(self._queries(queries), limits, aligned, all_scores)
@@ -271,7 +280,14 @@ class Searcher:
         with self.stats.timing("total_seconds"), keeping_to(self._allowance):
             database = self._database_for(queries)
             options = SearchOptions(database.options, limits, all_scores)
-            return Search(queries, database, options, aligned)
+            search = Search(queries, database, options, aligned)
+            if isinstance(queries, Families):
+                search.pssms = queries.pssms(database.scoring)
+            if self._save_profile and (
+                database.scoring.alphabet == DNA or database.translated == "query"
+            ):
+                raise OptionError("--save-profile is for protein queries. Drop it.")
+            return search
 
     def _hit_tables(
         self, queries: SequenceSet, limits: HitLimits, aligned: bool
@@ -282,10 +298,19 @@ class Searcher:
         return self._tables(search)
 
     def _tables(self, search: Search) -> Generator[HitTable, None, None]:
+        def rounds() -> Generator[HitTable, None, None]:
+            nonlocal search
+            if search.options.queries.iterations > 1:
+                search = iterate(search, lambda each: pipeline.run(each, self._hardware))
+            if self._save_profile:
+                saved = search.queries, starting_pssms(search), search.database.scoring
+                write_text(os.fspath(self._save_profile), lambda file: write_pssms(file, *saved))
+            yield from pipeline.run(search, self._hardware)
+
         try:
             with (
                 self.stats.timing("total_seconds"),
-                closing(pipeline.run(search, self._hardware)) as tables,
+                closing(rounds()) as tables,
             ):
                 while True:
                     with keeping_to(self._allowance):  # but not while the caller has a table
@@ -306,8 +331,9 @@ class Searcher:
             yield
 
     def _queries(self, source: Any) -> SequenceSet:
+        check_outputs((*self._sources, *paths_in(source)), [self._save_profile])
         with self._reading():
-            return as_sequences(source, "query", QUERY_SPILL_BYTES)
+            return read_queries(source, self._options.profile)
 
     def _made(self, side: str, scoring: Scoring | None = None) -> Database:
         if side not in self._databases:
@@ -374,6 +400,10 @@ def compare(
     composition: str = "none",
     dbsize: int | None = None,
     threads: int | None = None,
+    profile: bool = False,
+    iterations: int = 1,
+    inclusion_evalue: float = 0.002,
+    save_profile: str | os.PathLike[str] | None = None,
 ) -> list[Hit]:
     """The hits of every query, grouped by query and best first.
 
@@ -385,7 +415,8 @@ def compare(
     """
     given = dict(locals())
     HitLimits(**keywords_for(HitLimits, given))  # refuse bad limits before a large file is read
-    queries = as_sequences(queries, "query", QUERY_SPILL_BYTES)
+    check_outputs((*paths_in(queries), *paths_in(database)), [save_profile])
+    queries = read_queries(queries, profile)
 
     def read() -> tuple[SequenceSet, Scoring, str]:
         subjects, side = as_sequences(database, "subject"), translate
@@ -407,6 +438,10 @@ class Deferred(NamedTuple):
     """Not public: a database to read while the device starts, its scoring and `translate`."""
 
     read: Callable[[], tuple[SequenceSet, Scoring, str]]
+
+
+def read_queries(source: Any, is_profile: bool) -> SequenceSet:
+    return read_families(source) if is_profile else as_sequences(source, "query", QUERY_SPILL_BYTES)
 
 
 def keywords_for(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:

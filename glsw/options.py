@@ -71,6 +71,9 @@ class QueryOptions:
     genetic_code: int = field(default=1, kw_only=True)
     composition: str = field(default="none", kw_only=True)
     dbsize: int | None = field(default=None, kw_only=True)
+    profile: bool = field(default=False, kw_only=True)
+    iterations: int = field(default=1, kw_only=True)
+    inclusion_evalue: float = field(default=0.002, kw_only=True)
 
     def __post_init__(self) -> None:
         require_choice("strand", self.strand, STRANDS)
@@ -84,6 +87,14 @@ class QueryOptions:
             )
         if self.dbsize is not None:
             require_whole("dbsize", self.dbsize, 1)
+        require_whole("iterations", self.iterations, 1)
+        require_positive("inclusion-evalue", self.inclusion_evalue)
+        if self.uses_profiles:  # a biased hit would teach a profile to find more of its kind
+            object.__setattr__(self, "composition", "adjust")
+
+    @property
+    def uses_profiles(self) -> bool:
+        return bool(self.profile) or self.iterations > 1
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,18 @@ def _add_options(parser: Parser) -> None:
         help="adjust protein scores, so that biased sequences draw no false hits")  # fmt: skip
     add("--dbsize", type=int, metavar="N", help="the database's letters, for E-values")
 
+    add = parser.add_argument_group("profiles").add_argument
+    add("--profile", action="store_true", help="QUERY is a multiple alignment, or an ASCII PSSM")
+    add(
+        "--iterations",
+        type=int,
+        default=1,
+        metavar="N",
+        help="learn from the hits, and go again (1)",
+    )
+    add("--inclusion-evalue", type=float, default=0.002, metavar="X", help="of those hits (0.002)")
+    add("--save-profile", metavar="FILE", help="the last round's, as an ASCII PSSM")
+
     add = parser.add_argument_group("hits").add_argument
     add("--top", type=int, default=25, metavar="N", help="subjects per query, 0 for all (25)")
     add("--ties", action="store_true", help="also keep those that tie with the last")
@@ -132,6 +144,7 @@ def run_with(**given: object) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from glsw.api import Deferred, Searcher, keywords_for
     from glsw.host.alphabets import certain_alphabet, side_to_translate
+    from glsw.host.io.families import read_families
     from glsw.host.io.limits import QUERY_SPILL_BYTES
     from glsw.host.io.output import check_outputs, write_each, write_text
     from glsw.host.io.reading import read_joined, read_sequences
@@ -151,10 +164,14 @@ def run(arguments: argparse.Namespace) -> None:
             "-" if arguments.output is None else arguments.output,
             arguments.stats or None,
             arguments.plot or None,
+            arguments.save_profile,
         ),
     )
 
-    queries = cache(lambda: read_sequences(arguments.query, spill=QUERY_SPILL_BYTES))
+    read_queries = (
+        read_families if arguments.profile else partial(read_sequences, spill=QUERY_SPILL_BYTES)
+    )
+    queries = cache(lambda: read_queries(arguments.query))
 
     def read() -> tuple["SequenceSet", "Scoring", str]:
         both, translate = (queries(), read_joined(arguments.databases)), arguments.translate

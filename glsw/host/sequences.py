@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -142,6 +142,14 @@ class SequenceSet:
         """The letters of some consecutive records, and their offsets in those."""
         offsets = self.offsets[first : end + 1]
         return self.letters[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+    def take(self, some: Indices) -> "SequenceSet":
+        parts: list[NDArray[Any]] = []
+        for values, offsets in (self.letters, self.offsets), (self.headers, self.header_offsets):
+            counts = offsets[some + 1] - offsets[some]
+            parts += gathered(values, offsets[some], counts), offsets_of(counts)
+        letters, offsets, headers, header_offsets = parts
+        return SequenceSet(letters, offsets, headers, header_offsets, self.source)
 
     def residues(self, index: int) -> Bytes:
         return self.letters[self.offsets[index] : self.offsets[index + 1]]

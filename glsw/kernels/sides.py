@@ -32,7 +32,8 @@ def padded_cells(kernel: Kernel, packed: Indices, rows: int) -> float:
 
 def swapped_cells(kernel: Kernel, pieces: Pieces, profiles: Profiles, workspace: int) -> float:
     """What a scan costs the other way round."""
-    has_letters = len(profiles.costs.table) == LETTERS  # a position-specific row stands for none
+    costs = profiles.costs  # a position-specific row stands for no letter
+    has_letters = costs.plain is None and len(costs.table) == LETTERS
     rows = pieces.letter_count
     words = scan_words(kernel, pieces.lengths, len(profiles))
     fits = len(profiles.rows) <= kernel.part_letters(workspace) and words.sum() <= most_words(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glsw.host.alphabets import DNA, complement
+from glsw.host.alphabets import DNA, PROTEIN, complement
 from glsw.host.scoring.masking import low_complexity, suspects
 from glsw.host.scoring.profiles import Profiles
 from glsw.host.sequences import Bytes, Flags, Indices, Views, gathered, offsets_of, translated
@@ -85,6 +85,14 @@ def prepare(search: Search, numbers: range) -> Batch:
         return rows
 
     profiles = Profiles(costs, rows_of(letters if is_soft else masked), offsets_of(lengths.clip(1)))
+    if search.pssms is not None:
+        start, count = search.queries.offsets[first], len(letters)
+        is_masked = profiles.rows != PROTEIN.encode(letters)
+        table = search.pssms.take(slice(start, start + count)).costs(costs, is_masked)
+        profiles, is_soft = (
+            Profiles(table, np.arange(count, dtype=np.uint32), profiles.offsets),
+            False,
+        )
     numbered, soft = (
         views._replace(records=first + views.records),
         rows_of(masked) if is_soft else None,

@@ -188,7 +188,7 @@ def _is_alike_enough(table: HitTable, limits: HitLimits) -> Flags:
 
 def _advise_on_peptides(search: Search, batch: Batch, found: Scores) -> None:
     database = search.database
-    if database.scoring.name != "BLOSUM62" or database.translated == "query":
+    if database.scoring.name != "BLOSUM62" or database.translated == "query" or search.pssms:
         return
     is_unlucky = batch.profiles.lengths <= _LONGEST_PEPTIDE
     is_unlucky[found.profiles] = False

@@ -9,7 +9,7 @@ from glsw.host.paths import Paths
 from glsw.host.scoring.profiles import Pairs
 from glsw.host.scoring.scores import Scores
 from glsw.host.sequences import Flags, Indices, spans
-from glsw.host.statistics.composition import best_parts
+from glsw.host.statistics.composition import rescored
 from glsw.kernels.cpu.aligner import exact_further, exact_paths
 from glsw.search.prepare import Batch
 from glsw.search.request import Search
@@ -46,14 +46,14 @@ def refine(
     found = _aligned(search, batch, chosen, backend, most)
     if not search.options.rescores or not len(found.paths):
         return found
-    values, keys = _rescored(search, batch, found, backend), pair_keys(search, batch, found.scores)
+    values, keys = _adjusted(search, batch, found, backend), pair_keys(search, batch, found.scores)
     # A biased stretch may have outscored a true alignment, and so hidden it.
     doubtful = keys[values < found.scores.values * _TRUSTED_SHARE] if most else keys[:0]
     found = found.scored(values, (values > 0) & ~np.isin(keys, doubtful))
     if len(doubtful):
         again = chosen.take(np.isin(pair_keys(search, batch, chosen), doubtful))
         others = _aligned(search, batch, again, backend, 0)
-        values = _rescored(search, batch, others, backend)
+        values = _adjusted(search, batch, others, backend)
         found = found.joined(others.scored(values, values > 0))
     return found
 
@@ -107,7 +107,7 @@ def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:
     return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, traced)])
 
 
-def _rescored(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Indices:
+def _adjusted(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Indices:
     """Adjusted for composition; and 0 for one that then fails, or that fails under a soft mask."""
     (scores, paths), subjects = found, search.database.searched
     starts, lengths = subjects.offsets[scores.subjects], subjects.lengths(scores.subjects)
@@ -118,11 +118,11 @@ def _rescored(search: Search, batch: Batch, found: Alignments, backend: Backend)
         return passing(search, batch, scores._replace(values=values))
 
     with backend.stats.timing("align_seconds"):
-        if composition := search.database.composition:
-            values = composition.scores(pairs, paths, backend.is_stopped)
+        if lambda_ := search.database.composition_lambda:
+            values = rescored(pairs, paths, lambda_, backend.is_stopped)
         if batch.softly_masked is not None:
             masked = replace(pairs, rows=batch.softly_masked)
-            values = values * passes(best_parts(masked, paths, backend.is_stopped))
+            values = values * passes(rescored(masked, paths, 0, backend.is_stopped))
     return values * passes(values)
 
 

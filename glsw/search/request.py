@@ -11,10 +11,11 @@ from glsw.errors import InputError, OptionError
 from glsw.host.alphabets import DNA, check_letters
 from glsw.host.scoring import Scoring
 from glsw.host.scoring.profiles import SCORE_LIMIT, Costs, Profiles
+from glsw.host.scoring.pssm import Pssms
 from glsw.host.scoring.scores import Thresholds
 from glsw.host.sequences import Bytes, Indices, SequenceSet, Views
 from glsw.host.statistics import SearchSpace, Statistics, fit_statistics, known_statistics
-from glsw.host.statistics.composition import Composition
+from glsw.host.statistics.composition import ungapped_lambda
 from glsw.host.statistics.models import PassingScores
 from glsw.host.translation import CODON, translated_set
 from glsw.kernels.engine import Engine
@@ -47,7 +48,7 @@ class Database:
             self.views_per_subject, letters = CODON * len(strands), max(letters // CODON, 1)
         check_letters(self.searched, scoring.alphabet)
         self.costs = Costs.of(scoring, mask_lowercase=options.mask in ("lowercase", "both"))
-        self.composition = _composition(scoring, options)
+        self.composition_lambda = _composition_lambda(scoring, options)
         lengths = self.searched.lengths()
         self.space = SearchSpace(letters, len(subjects), int(lengths.min()), int(lengths.max()))
 
@@ -86,6 +87,7 @@ class Search:
     aligned: float = 0  # queries, from the first; a later one's Hit traces itself if it is asked
     on_progress: Callable[[int], None] = lambda _cells: None
     notices: dict[str, object] = field(default_factory=dict)  # each is given once, at the end
+    pssms: Pssms | None = None  # for the queries' positions, in place of the matrix
 
     def __post_init__(self) -> None:
         if self.database.translated == "query":
@@ -131,15 +133,18 @@ def _strands(scoring: Scoring, options: QueryOptions) -> str:
     return "+"
 
 
-def _composition(scoring: Scoring, options: QueryOptions) -> Composition | None:
+def _composition_lambda(scoring: Scoring, options: QueryOptions) -> float:
+    """0 if scores are not adjusted."""
     if options.composition == "none":
-        return None
+        return 0
+    if options.uses_profiles and (scoring.alphabet == DNA or options.translate == "query"):
+        raise OptionError("--profile and --iterations are for protein queries. Translate the DNA.")
     if scoring.alphabet == DNA:
         raise OptionError(
             "only protein scores are adjusted for composition, and this is a DNA search. "
             "Drop --composition; --mask low-complexity hides simple repeats."
         )
-    return Composition(scoring)
+    return ungapped_lambda(scoring)
 
 
 def _check_translatable(sequences: SequenceSet) -> None:

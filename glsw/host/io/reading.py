@@ -34,6 +34,7 @@ from glsw.host.sequences import SequenceSet
 
 _SAVE_AS_TEXT = "Save the sequences as plain text in FASTA format."
 _CONVERT = "Convert it to FASTA."
+_OR_PROFILE = "Convert it to FASTA, or search with it by giving --profile."
 
 # Files that are given by mistake. Some of the text ones would pass for residues.
 _OTHER_BINARY_FORMATS = {
@@ -56,8 +57,9 @@ _OTHER_TEXT_FORMATS = {
     rb"(?i)<(!doctype|html|\?xml)": "a web page or XML. Download the sequences as FASTA.",
     rb"version \S+git-lfs": "a Git LFS pointer. Fetch the real file with 'git lfs pull'.",
     rb"@(HD\tVN|SQ\tSN):": "SAM. Convert it with 'samtools fasta'.",
-    rb"CLUSTAL\b|MUSCLE \(": f"a Clustal alignment. {_CONVERT}",
-    rb"# STOCKHOLM": f"a Stockholm alignment. {_CONVERT}",
+    rb"CLUSTAL\b|MUSCLE \(": f"a Clustal alignment. {_OR_PROFILE}",
+    rb"# STOCKHOLM": f"a Stockholm alignment. {_OR_PROFILE}",
+    rb"Last position-specific scoring": "a PSSM. Search with it by giving --profile.",
     rb"(?i)#NEXUS": f"a NEXUS file. {_CONVERT}",
     rb"\d+[ \t]+\d+[ \t]*\n[ \t]*[A-Za-z_]": f"a PHYLIP alignment. {_CONVERT}",
     rb">(P1|F1|DL|DC|RL|RC);.*\n.*[^A-Z*\n-]": f"in PIR format. {_CONVERT}",

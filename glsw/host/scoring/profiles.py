@@ -5,7 +5,7 @@ masked letter is just another row, and a position-specific matrix a table with m
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,8 @@ class Costs:
     gap_extend: int
     codes: Bytes  # from a subject's ASCII letter to its code
     minus_rows: int = 0  # how far down the table the minus strand's rows are
+    plain: "Costs | None" = None  # the matrix's, if this table has a row for each position
+    bonus: int = 0  # for a pair with the mark that stands at a sequence's ends
 
     @classmethod
     def of(cls, scoring: Scoring, mask_lowercase: bool = False) -> "Costs":
@@ -61,12 +63,14 @@ class Costs:
 
     def key(self) -> tuple[bytes, ...]:
         """Equal for equal costs."""
-        return tuple(np.asarray(value).tobytes() for value in astuple(self))
+        values = self.table, self.gap_first, self.gap_extend, self.codes
+        return tuple(np.asarray(value).tobytes() for value in values)
 
     def best_possible(self, rows: Rows, starts: Indices, counts: Indices) -> Indices:
         """For each of some ranges of `rows`, a score that no subject can beat."""
-        totals = offsets_of(np.maximum(self.table.max(axis=1), 0)[rows])
-        return np.asarray(totals[starts + counts] - totals[starts])
+        bests = np.where(self.table == self.bonus, 0, self.table) if self.bonus else self.table
+        totals = offsets_of(np.maximum(bests.max(axis=1), 0)[rows])
+        return np.asarray(totals[starts + counts] - totals[starts] + 2 * self.bonus)
 
     def reach(self, lengths: Indices, spare: Indices) -> Indices:
         """The most letters that can align with `lengths` others, with `spare` to pay for gaps."""
@@ -99,7 +103,11 @@ class Profiles:
 
     def part(self, first: int, end: int) -> "Profiles":
         offsets = self.offsets[first : end + 1]
-        return Profiles(self.costs, self.rows[offsets[0] : offsets[-1]], offsets - offsets[0])
+        costs, rows = self.costs, self.rows[offsets[0] : offsets[-1]]
+        if costs.plain is not None and end - first < len(self):  # the other rows need not travel
+            costs = replace(costs, table=costs.table[np.append(rows, costs.padding_row)])
+            rows = np.arange(len(rows), dtype=rows.dtype)
+        return Profiles(costs, rows, offsets - offsets[0])
 
     def take(self, some: Indices) -> "Profiles":
         lengths = self.lengths[some]

@@ -1,5 +1,7 @@
 """Scores alignments again, with the matrix scaled to the composition of their letters."""
 
+from typing import Any
+
 from glsw.host.paths import GAP_IN_QUERY, GAP_IN_SUBJECT, PAIR
 from glsw.host.simd.records import AMINO_ACIDS, CODES, FULL_SCALE
 from glsw.host.simd.vectors import Pointer, claim_task, compiled, is_stopped, offset
@@ -18,13 +20,18 @@ def rescore(
     letters: Pointer,
     codes: Pointer,
     table: Pointer,  # [row, code]
+    matrix: Pointer,  # the same, unless that is position-specific
     code_count: int,
     gap_first: int,
     gap_extend: int,
+    adjusts: int,
     pseudocounts: Pointer,
-    odds: Pointer,  # [scale, row, code]: e to the power of lambda x scale x score
+    odds: Pointer,  # [scale, score]: e to the power of lambda x scale x score, less 1
+    lowest: int,  # of those scores
+    score_count: int,
     scores: Pointer,
-    counts: Pointer,  # one thread's scratch: for the query's letters, the subject's, and pairs
+    counts: Pointer,  # this and the next are one thread's scratch
+    weights: Pointer,
 ) -> None:
     while not is_stopped(control):
         number = claim_task(control)
@@ -32,8 +39,13 @@ def rescore(
             return
         query, subject = offset(rows, tops[number]), offset(letters, lefts[number])
         path, length = offset(moves, offsets[number]), offsets[number + 1] - offsets[number]
-        _count(path, length, query, subject, codes, counts)
-        scale = _scale(counts, pseudocounts, odds)
+        scale = FULL_SCALE
+        if adjusts:
+            for score in range(score_count):
+                weights[score] = 0
+            sides, tables = (query, subject, codes), (table, matrix, code_count)
+            _weigh(path, length, sides, tables, pseudocounts, counts, offset(weights, -lowest))
+            scale = _scale(weights, odds, score_count)
         row = column = total = best = 0
         for place in range(length):
             move = path[place]
@@ -49,33 +61,42 @@ def rescore(
 
 
 @compiled
-def _count(
-    path: Pointer, length: int, query: Pointer, subject: Pointer, codes: Pointer, counts: Pointer
+def _weigh(
+    path: Pointer,
+    length: int,
+    sides: Any,
+    tables: Any,
+    pseudocounts: Pointer,
+    counts: Pointer,
+    weights: Pointer,
 ) -> None:
-    for place in range((2 + CODES) * CODES):
-        counts[place] = 0
+    """How often each score comes up among the pairs of letters that are not aligned."""
+    (query, subject, codes), (table, matrix, code_count) = sides, tables
+    for code in range(CODES):
+        counts[code] = pseudocounts[code] if code < AMINO_ACIDS else 0
     row = column = 0
     for place in range(length):
-        ours, theirs, move = query[row], codes[subject[column]], path[place]
-        counts[(2 + ours) * CODES + theirs] += move == PAIR
-        counts[ours] += move != GAP_IN_QUERY
-        counts[CODES + theirs] += move != GAP_IN_SUBJECT
+        code, move = codes[subject[column]], path[place]
+        counts[code] += move != GAP_IN_SUBJECT
+        if move == PAIR and code < AMINO_ACIDS:
+            weights[table[query[row] * code_count + code]] -= 1
         row += move != GAP_IN_QUERY
         column += move != GAP_IN_SUBJECT
+    for place in range(row):
+        for other in range(AMINO_ACIDS):
+            weights[table[query[place] * code_count + other]] += counts[other]
+    for one in range(AMINO_ACIDS):
+        for other in range(AMINO_ACIDS):
+            weights[matrix[one * code_count + other]] += pseudocounts[one] * counts[other]
 
 
 @compiled
-def _scale(counts: Pointer, pseudocounts: Pointer, odds: Pointer) -> int:
-    """The highest at which the pairs that are not aligned have mean odds of at most 1."""
+def _scale(weights: Pointer, odds: Pointer, score_count: int) -> int:
+    """The highest at which those pairs have mean odds of at most 1."""
     low, high = _LEAST_SCALE, FULL_SCALE
     while low < high:
         middle, excess = (low + high + 1) // 2, 0.0
-        for row in range(AMINO_ACIDS):
-            line = offset(odds, (middle * AMINO_ACIDS + row) * AMINO_ACIDS)
-            for code in range(AMINO_ACIDS):
-                pairs = (counts[row] + pseudocounts[row]) * (
-                    counts[CODES + code] + pseudocounts[code]
-                )
-                excess += (pairs - counts[(2 + row) * CODES + code]) * (line[code] - 1)
+        for score in range(score_count):
+            excess += weights[score] * odds[middle * score_count + score]
         low, high = (middle, high) if excess <= 0 else (low, middle - 1)
     return low

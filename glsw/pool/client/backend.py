@@ -156,6 +156,12 @@ def _fingerprint(job: PoolJob) -> str:
     facts = __version__, job.digests, (costs.gap_first, costs.gap_extend, len(queries))
     text = f"({', '.join(map(repr, facts))}, {job.search.options.identity()})"
     digest = hashlib.sha256(text.encode())
-    for array in (costs.table, costs.codes, queries.offsets, queries.letters):
+    for array in (
+        costs.table,
+        costs.codes,
+        queries.offsets,
+        queries.letters,
+        *(job.search.pssms or ()),
+    ):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -97,7 +97,7 @@ class Scorer:
             self._resident.popitem()[1][1].release()
 
     def _engine_for(self, costs: Costs, asked: DeviceOptions) -> Engine:
-        options = asked.on_worker(self._options)
+        costs, options = costs.plain or costs, asked.on_worker(self._options)
         if self._engine is None or self._engine_key != (costs.key(), options):
             self.release()
             if self._engine is not None:
