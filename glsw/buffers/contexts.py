@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import re
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from glsw.buffers.device import Device
@@ -16,6 +18,13 @@ from glsw.errors import DeviceError
 _ROUTE_VARIABLE = "GLSW_CONTEXT"
 _MOST_EGL_DEVICES = 64
 _EGL_PLATFORM_DEVICE = 0x313F
+_RENDER_NODES = Path("/dev/dri")
+# OpenGL does not say whether a GPU is a card of its own, but its name does.
+_DISCRETE = re.compile(
+    r"NVIDIA|GeForce|Quadro|Tesla|Instinct|FirePro|Arc\S* (Pro )?[AB]\d"
+    r"|Radeon\S* (RX (?!Vega \d+ Graphics)|(AI )?Pro|VII)",
+    re.IGNORECASE,
+)
 
 
 def no_device_error(failures: list[str]) -> DeviceError:
@@ -35,23 +44,33 @@ def _installation_advice() -> str:
 
 
 def open_device(index: int | None = None) -> Device:
-    """Device `index`, or else the first real GPU, or else software OpenGL.
+    """Device `index`, or else a discrete GPU, or else the first GPU, or else software OpenGL.
 
     The context is current on the calling thread, and only that thread may use it.
     """
     failures: list[str] = []
-    count = 0
+    count, gpus = 0, []
     with closing(each_device(failures)) as devices:
         for device in devices:
-            if count == index or (index is None and not device.is_software):
+            if count == index or (index is None and _is_best(device)):
                 return device
+            gpus += [] if device.is_software else [count]
             device.close()
             count += 1
     if count == 0:
         raise no_device_error(failures)
     if index is None:
-        return open_device(0)
+        return open_device(gpus[0] if gpus else 0)
     raise DeviceError(f"there is no device {index}, only 0 to {count - 1}. See `glsw devices`.")
+
+
+def _is_best(device: Device) -> bool:
+    """Opening a device takes time, so a built-in GPU is passed over only if there is another."""
+    if device.is_software:
+        return False
+    if device.route != "egl" or _DISCRETE.search(device.name):
+        return True
+    return len(list(_RENDER_NODES.glob("renderD*"))) < 2
 
 
 def each_device(failures: list[str]) -> Generator[Device, None, None]:

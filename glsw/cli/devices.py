@@ -11,21 +11,38 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     summary = "list OpenGL devices, their limits and their kernels"
-    commands.add_parser("devices", help=summary, description=summary).set_defaults(run=run)
+    parser = commands.add_parser("devices", help=summary, description=summary)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="run every self-test and timing, and print a report to paste into a bug report",
+    )
+    parser.set_defaults(run=run)
 
 
-def run(_: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> None:
     from glsw.buffers.contexts import each_device, no_device_error
     from glsw.threads import core_count
 
+    report = None
+    if arguments.check:
+        from glsw.cli.checks import Report
+
+        report = Report()
+        report.versions()
     failures: list[str] = []
     count = 0
     for count, device in enumerate(each_device(failures), start=1):
         print(f"{count - 1}: {device.name}")
         for name, value in _facts(device).items():
             print(f"   {name + ':':<15}{value}")
+        if report:
+            report.device(device)
         device.close()
     print(f"cpu: {core_count()} cores, with SIMD")
+    if report:
+        report.cpu()
+        report.end(failures)
     if count == 0:
         raise no_device_error(failures)
 

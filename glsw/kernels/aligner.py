@@ -48,7 +48,7 @@ class Aligner:
 
     def paths(self, pairs: Pairs, workspace: int) -> Job[Parts]:
         """A pair whose directions would not fit is left to the CPU, which needs less memory."""
-        tracer, room = self._tracer, self.memory.room(workspace)
+        tracer, room = self.tracer, self.memory.room(workspace)
         is_large = tracer.filler.sizes(pairs) > min(room, _LARGE)
         regions = yield from self._narrowed(pairs, is_large, workspace)
         sizes, parts = tracer.filler.sizes(regions), []
@@ -68,7 +68,7 @@ class Aligner:
         return parts
 
     @cached_property
-    def _tracer(self) -> "_Tracer":
+    def tracer(self) -> "_Tracer":
         known = self._known
 
         def run() -> Indices:

@@ -31,6 +31,13 @@ class Collector:
 
     @cached_property
     def program(self) -> ComputeProgram | None:
+        try:
+            return self.tested_program()
+        except ShaderError as error:
+            warn_of_fallback(error)
+            return None
+
+    def tested_program(self) -> ComputeProgram:
         values = (np.arange(3 * 2048, dtype=np.uint32) ** 2 % 1009).reshape(3, -1)
         order, lengths = np.arange(2048), np.arange(2048, 0, -1)
         floors, sure = np.array([1, 990, 1008]), np.array([1, 1009, 1008])
@@ -49,14 +56,10 @@ class Collector:
             tables = [(each or Scores.joined([])).dense(*values.shape) for each in found]
             return list(map(matter, tables, cases))
 
-        try:
-            with self.device.setting_up():
-                program = ComputeProgram(self._arena, "collect.comp", {"THREADS": _THREADS})
-                expected = [matter(values, each) for each in cases]
-                self_test("collect.comp", self.device.name, lambda: run(program), expected)
-        except ShaderError as error:
-            warn_of_fallback(error)
-            return None
+        with self.device.setting_up():
+            program = ComputeProgram(self._arena, "collect.comp", {"THREADS": _THREADS})
+            expected = [matter(values, each) for each in cases]
+            self_test("collect.comp", self.device.name, lambda: run(program), expected)
         return program
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from glsw.kernels.diagonal import DiagonalKernel
 from glsw.kernels.protocol import Bound, Kernel
 from glsw.kernels.selftest import first_working, warn_of_fallback
 from glsw.kernels.tiled import TiledKernel
+from glsw.kernels.tuning import cached_rates, time_wavefront, tuned
 from glsw.kernels.wavefront import WavefrontKernel
 from glsw.kernels.wavefront_shapes import variants_for
 from glsw.options import DeviceOptions
@@ -33,6 +35,7 @@ _SHARE_OF_FREE_MEMORY = 0.75
 _LEAST_WAVEFRONT_ROWS = 2048
 _FIRST_WAVEFRONT_CELLS = 5e10
 _RAREST_TRIALS = 32
+SECONDS_WORTH_TUNING = 30  # of scanning; tuning compiles a dozen shaders, which takes seconds
 _LATENCY_SECONDS = 0.1  # a smaller loss says little of a larger scan
 
 
@@ -43,6 +46,14 @@ def kernel_names(device: Device) -> list[str]:
     if device.is_software:  # it imitates a work group's barriers slowly
         return ["tiled", "wavefront", "diagonal"]
     return ["wavefront", "tiled", "diagonal"]
+
+
+def workspace_of(device: Device | None, options: DeviceOptions) -> int:
+    """Half is for jobs to work in, and as much again for the parts of the database that stay."""
+    if device is None:
+        return _ASSUMED_MEMORY // 2
+    free = int((device.free_bytes() or 0) * _SHARE_OF_FREE_MEMORY)
+    return (options.gpu_memory or free or _ASSUMED_MEMORY) // 2
 
 
 @dataclass
@@ -89,19 +100,18 @@ class Engine:
         self._arena = Arena(device) if device else None
         self._aligner: Aligner | None = None
         self.tally = Tally()
-        memory = _ASSUMED_MEMORY
         if device:
             device.memory_cap = options.gpu_memory
-            if free := device.free_bytes():
-                memory = int(free * _SHARE_OF_FREE_MEMORY)
-            memory = options.gpu_memory or memory
-        # Half is for jobs to work in, and as much again for the parts of the database that stay.
-        self.workspace = memory // 2
+        self.workspace = workspace_of(device, options)
         self.scheduler = Scheduler(
             device.finish if device else lambda: None, budget_ms(options, device)
         )
         self.scheduler.should_stop = should_stop  # the CPU kernel may have to be compiled
-        self._untried = self._makers(may_change)
+        self.scan_seconds = 0.0
+        self._may_change = may_change
+        self._rates = cached_rates(device) if device and device.has_compute else {}
+        self._may_tune = may_change and not self._rates
+        self._untried = self._makers()
         try:
             self._open_kernel()
         except BaseException:
@@ -151,6 +161,28 @@ class Engine:
         self.kernel.trim()
         self._open_kernel()
 
+    def tune(self) -> bool:
+        """Time `wavefront` if this GPU's driver is new. Whether that has changed the kernel."""
+        device = self.device
+        if not self._may_tune or not device or device.is_software:
+            return False
+        if self.kernel.name != "wavefront":
+            return False
+        self.trim()
+        budget = budget_ms(self.options, device)
+        with device.setting_up(), suppress(DeviceMemoryError):
+            self._rates = cached_rates(device) or time_wavefront(
+                device, budget, self.workspace, self._should_stop
+            )
+        self._may_tune = False
+        usual = variants_for(device, self.costs)
+        if tuned(usual, self._rates) == usual:
+            return False
+        self._untried = self._makers()
+        with device.setting_up():
+            self._open_kernel()
+        return True
+
     def exact_scores(self, pairs: Pairs) -> Indices:
         """For pairs that reached the kernel's ceiling."""
         scores = self._align(lambda aligner: aligner.scores(pairs, self.workspace))
@@ -181,7 +213,7 @@ class Engine:
         self.can_align = self.kernel.name == "wavefront"
         self.bound_record = BoundRecord()
 
-    def _makers(self, may_change: bool) -> list[Callable[[], Kernel]]:
+    def _makers(self) -> list[Callable[[], Kernel]]:
         arena, costs, options = self._arena, self.costs, self.options
         cpu = partial(CpuKernel, costs, self._should_stop)
         if arena is None:
@@ -201,10 +233,10 @@ class Engine:
             "tiled": [partial(TiledKernel, arena, costs, options)],
             "wavefront": [
                 partial(WavefrontKernel, arena, costs, variant, budget_ms(options, device))
-                for variant in variants_for(device, costs)
+                for variant in tuned(variants_for(device, costs), self._rates)
             ],
         }
-        others = [*kernel_names(device), "cpu"] if may_change or asked == "auto" else []
+        others = [*kernel_names(device), "cpu"] if self._may_change or asked == "auto" else []
         return [maker for name in dict.fromkeys([asked, *others]) for maker in makers[name]]
 
     def _align(self, job: Callable[[Aligner], Job[Result]]) -> Result | None:

@@ -12,7 +12,7 @@ from glsw.host.scheduling.parts import LONGEST_WHOLE_SUBJECT, Part, Pieces, plan
 from glsw.host.scoring.profiles import Profiles
 from glsw.host.scoring.scores import Scores, Thresholds
 from glsw.host.sequences import Indices, SequenceSet, distinct
-from glsw.kernels.engine import Engine
+from glsw.kernels.engine import SECONDS_WORTH_TUNING, Engine
 from glsw.kernels.grid import Grid
 from glsw.kernels.protocol import Resident
 from glsw.kernels.sides import Swapped, most_words, padded_cells, scan_words, swapped_cells
@@ -41,10 +41,14 @@ class Scanner:
     def scan(self, profiles: Profiles, thresholds: Thresholds) -> Scores:
         """The exact score of each pair that reaches its threshold, and maybe of others."""
         engine = self.engine
+        if engine.scan_seconds > SECONDS_WORTH_TUNING:
+            engine.tune()
         while True:
             self._follow_kernel()
             try:
-                return self._scan(profiles, thresholds)
+                started, found = engine.clock(), self._scan(profiles, thresholds)
+                engine.scan_seconds += engine.clock() - started
+                return found
             except ShaderError as error:
                 engine.fall_back(error)
             except DeviceMemoryError as error:

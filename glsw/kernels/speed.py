@@ -6,7 +6,7 @@ from glsw.buffers.device import Device
 from glsw.errors import DeviceMemoryError, ShaderError
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scoring.profiles import Profiles
-from glsw.kernels.engine import Engine
+from glsw.kernels.engine import SECONDS_WORTH_TUNING, Engine
 from glsw.threads import core_count
 
 LEAST_TIMED_CELLS = 10**9  # a smaller search would not win back the time of a trial
@@ -19,7 +19,14 @@ def software_objection(device: Device) -> str:
     return "there is no GPU, and software OpenGL is slower" if device.is_software else ""
 
 
-def speed_objection(engine: Engine) -> str:
+def speed_objection(engine: Engine, cells: int) -> str:
+    """A GPU may be slow only in 16 bits, so it is tuned before it loses a long search."""
+    reason = _slowness(engine)
+    is_long = cells > SECONDS_WORTH_TUNING * core_count() * _CELLS_PER_CORE
+    return _slowness(engine) if reason and is_long and engine.tune() else reason
+
+
+def _slowness(engine: Engine) -> str:
     """It scans ever more made-up rows, until it has shown the CPU's speed or had its time."""
     costs, wanted, numbers = engine.costs, core_count() * _CELLS_PER_CORE, np.arange(_SUBJECTS)
     letters = np.tile(np.frombuffer(b"ACGT", np.uint8), _SUBJECTS * _LETTERS // 4)

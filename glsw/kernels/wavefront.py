@@ -1,5 +1,6 @@
 """The compute-shader kernel: the fastest on any GPU with OpenGL 4.3."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -17,7 +18,7 @@ from glsw.kernels.known_answers import KnownScores
 from glsw.kernels.protocol import BOUND, SCAN, Bound, Resident, Table
 from glsw.kernels.selftest import check_clearing, warn_of_fallback
 from glsw.kernels.tracks import Segments, Strips, Tracks
-from glsw.kernels.wavefront_shapes import MOST_BOUND_ROWS, Shape, Variant
+from glsw.kernels.wavefront_shapes import Shape, Variant
 
 _MOST_PART_LETTERS = 1 << 28
 _UPLOAD_BYTES = 1 << 18
@@ -47,21 +48,21 @@ class WavefrontKernel:
         self._segment_words = least, int(np.clip(budget_ms * _WORDS_PER_MS, least, most))
         defines = {"THREADS": _PACK_THREADS, "TRACKS": variant.tracks, "PADDING": PADDING}
         self.packer = ComputeProgram(arena, "pack.comp", defines)
-        self._shapes = list(variant.shapes)
-        self._savings = dict.fromkeys(variant.shapes, 0.0)
+        self._shapes = {bounded: list(variant.shapes_for(bounded)) for bounded in (False, True)}
+        self._savings: defaultdict[Shape, float] = defaultdict(float)
         self.programs: dict[tuple[Shape, bool], ComputeProgram] = {}
         self._known = KnownScores(costs, _SELF_TEST_ROWS)
         check_clearing(self.device)
-        self._prove(self._shapes[0], bounded=False)
+        self.prove(variant.shapes[0], bounded=False)
 
     def part_letters(self, workspace: int) -> int:
         # Edges take a pair's bytes per letter; the rest is for padding, carries and scores.
         room = min(workspace // 2, self.device.max_storage_bytes * 3 // 4)
         return min(_MOST_PART_LETTERS, room // self.variant.pair_bytes)
 
-    def load(self, pieces: Pieces) -> Job[Resident]:
+    def load(self, pieces: Pieces) -> "Job[ResidentTracks]":
         variant = replace(self.variant, segment_words=self._segment_words)
-        return _ResidentTracks(self, pieces, variant).upload(pieces)
+        return ResidentTracks(self, pieces, variant).upload(pieces)
 
     def trim(self) -> None:
         for scratch in (self.edges, self.scores, self.collector.found):
@@ -74,8 +75,7 @@ class WavefrontKernel:
         def cheapest(shapes: list[Shape]) -> Shape:
             return min(shapes, key=lambda shape: shape.cost(lengths))
 
-        low = [shape for shape in self._shapes if bounded and shape.rows <= MOST_BOUND_ROWS]
-        best = cheapest(low or self._shapes)
+        best = cheapest(self._shapes[bounded])
         ready = [shape for shape, kind in self.programs if kind == bounded]
         if best in ready:
             return best, bounded
@@ -84,21 +84,23 @@ class WavefrontKernel:
             if self._savings[best] < _CELLS_WORTH_A_SHAPE:
                 return cheapest(ready), bounded
         try:
-            self._prove(best, bounded)
+            self.prove(best, bounded)
         except ShaderError as error:
             warn_of_fallback(error)
-            self.programs.pop((best, bounded), None)
             if bounded:
                 self.bound = None
             else:
-                self._shapes.remove(best)
+                self._shapes[False].remove(best)
         return self.program_for(lengths, letters, bounded)
 
-    def _prove(self, shape: Shape, bounded: bool) -> None:
+    def prove(self, shape: Shape, bounded: bool) -> None:
+        """Add a shape to `programs`, or raise ShaderError."""
+        if (shape, bounded) in self.programs:
+            return
         variant = replace(self.variant, segment_words=(64, 64), filling_words=1 << 20)
 
         def load(pieces: Pieces) -> Job[Resident]:
-            resident = _ResidentTracks(self, pieces, replace(variant, stream_strips=1), shape)
+            resident = ResidentTracks(self, pieces, replace(variant, stream_strips=1), shape)
             return resident.upload(pieces)
 
         with self.device.setting_up():
@@ -107,10 +109,14 @@ class WavefrontKernel:
             program.set(onlyFirst=_HALF_ONE, onlySecond=_HALF_ONE << 16)
             self.programs[shape, bounded] = program
             what = f"the wavefront {'bound' if bounded else 'kernel'} ({variant})"
-            self._known.check(what, self.device.name, load, self.ceiling, bounded)
+            try:
+                self._known.check(what, self.device.name, load, self.ceiling, bounded)
+            except ShaderError:
+                del self.programs[shape, bounded]
+                raise
 
 
-class _ResidentTracks:
+class ResidentTracks:
     def __init__(
         self, kernel: WavefrontKernel, pieces: Pieces, variant: Variant, shape: Shape | None = None
     ) -> None:
@@ -126,7 +132,7 @@ class _ResidentTracks:
     def release(self) -> None:
         self._arena.close()
 
-    def upload(self, pieces: Pieces) -> Job[Resident]:
+    def upload(self, pieces: Pieces) -> "Job[ResidentTracks]":
         """The letters go up as they are, and the device encodes them and lays them out."""
         device, tracks, packer = self._kernel.device, self._tracks, self._kernel.packer
         with Arena(device) as kept, Arena(device) as arena:
@@ -155,9 +161,15 @@ class _ResidentTracks:
         return self
 
     def scan(self, profiles: Profiles, workspace: int, bounded: bool) -> Job[Table]:
-        kernel, variant, costs = self._kernel, self._variant, profiles.costs
         if (shape := self._shape) is None:
-            shape, bounded = kernel.program_for(profiles.lengths, 4 * self._word_count, bounded)
+            letters = 4 * self._word_count
+            shape, bounded = self._kernel.program_for(profiles.lengths, letters, bounded)
+        return (yield from self.scan_in(shape, profiles, workspace, bounded))
+
+    def scan_in(
+        self, shape: Shape, profiles: Profiles, workspace: int, bounded: bool
+    ) -> Job[Table]:
+        kernel, variant, costs = self._kernel, self._variant, profiles.costs
         program = kernel.programs[shape, bounded]
         strips = Strips.of(profiles, *shape, self._streams(profiles, shape, workspace))
         streams = len(strips.strip_counts)

@@ -1,6 +1,6 @@
-"""How the wavefront kernel is shaped for a device, from that device's limits alone."""
+"""The shapes of the wavefront kernel that suit a device. tuning.py may choose among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from glsw.host.sequences import Indices
 
 HALF_CEILING = 2048  # 16-bit floats count exactly up to here
 # The bound needs few registers, so its profile's shared memory limits how many groups run at once.
-MOST_BOUND_ROWS = 24
+_MOST_BOUND_ROWS = 24
 _LARGEST_HALF_SCORE = 64  # with more for one letter, ordinary pairs would overflow
+_LEAST_ROWS = 8
 _STEP_OVERHEAD_ROWS = 2.5  # what a lane spends on each column beside its rows
 
 
@@ -45,6 +46,8 @@ class Variant:
     segment_words: tuple[int, int]  # least and most
     filling_words: int  # in a track; a shorter one is scanned by several streams at once
     stream_strips: int = 4  # fewer would not repay a stream's memory
+    bound_shapes: tuple[Shape, ...] = ()  # where they are not the lower of `shapes`
+    rolled: bool = False  # a word's two columns are a loop, which takes fewer registers
 
     def __str__(self) -> str:
         arithmetic = "16-bit floats" if self.half else "32-bit integers"
@@ -58,6 +61,19 @@ class Variant:
     def pair_bytes(self) -> int:
         return 4 if self.half else 8
 
+    def shapes_for(self, bounded: bool) -> tuple[Shape, ...]:
+        low = tuple(shape for shape in self.shapes if shape.rows <= _MOST_BOUND_ROWS)
+        return (self.bound_shapes or low or self.shapes) if bounded else self.shapes
+
+    def rivals(self, bounded: bool) -> list[Shape]:
+        """The shapes to time: the usual one, and lower ones for a device with few registers."""
+        lanes, most = self.shapes_for(bounded)[0]
+        heights = (max(most * quarters // 16 * 4, _LEAST_ROWS) for quarters in (4, 3, 2))
+        return [Shape(lanes, rows) for rows in dict.fromkeys(heights)]
+
+    def on_offer(self, bounded: bool) -> list[Shape]:
+        return sorted({*self.shapes_for(bounded), *self.rivals(bounded)}, reverse=True)
+
     def defines(self, shape: Shape, bounded: bool) -> dict[str, int]:
         return {
             "BOUND": bounded,
@@ -70,6 +86,7 @@ class Variant:
             "LETTERS": LETTERS,
             "HALF": self.half,
             "SHUFFLE": self.shuffle,
+            "ROLLED": self.rolled,
         }
 
     def cost_word(self, cost: int) -> int:
@@ -89,7 +106,7 @@ def _halves(scores: NDArray[np.integer]) -> NDArray[np.float16]:
 
 
 def variants_for(device: Device, costs: Costs) -> list[Variant]:
-    """The fastest first. The last needs nothing beyond OpenGL 4.3."""
+    """The likely fastest first. The last needs nothing beyond OpenGL 4.3."""
     halves = [Half.NONE]
     if device.half_float_extension and costs.table.max() <= _LARGEST_HALF_SCORE:
         halves.insert(0, Half.NVIDIA if "_NV_" in device.half_float_extension else Half.AMD)
@@ -105,4 +122,9 @@ def variant_of(device: Device, half: Half, shuffle: bool) -> Variant:
     # Eight lanes fit every maker's subgroups, and the largest profile fits the 32 KB of shared
     # memory that OpenGL promises. Past these rows, registers limit how many groups run at once.
     shapes = tuple(Shape(8, rows) for rows in range(32 if half else 16, 8, -4))
-    return Variant(half, shuffle, 16, shapes, (128, 1 << 13), 1 << 21)
+    variant = Variant(half, shuffle, 16, shapes, (128, 1 << 13), 1 << 21)
+    if "Intel" in device.name and "Mesa" in device.driver:
+        # A lane has 128 registers, and any more rows spill: see bench/spills.py.
+        low = Shape(8, 8)
+        return replace(variant, shapes=(low,), bound_shapes=(Shape(8, 12), low), rolled=True)
+    return variant

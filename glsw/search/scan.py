@@ -87,7 +87,8 @@ class OneDevice:
             if device.is_software or search.cells < LEAST_TIMED_CELLS:
                 return software_objection(device)
             if self._slowness is None:
-                self._slowness = speed_objection(self._scanner_on(device, search).engine)
+                engine = self._scanner_on(device, search).engine
+                self._slowness = speed_objection(engine, search.cells)
             return self._slowness
 
         return self._scanner_on(choose_device(self._options, self.thread.device, objection), search)

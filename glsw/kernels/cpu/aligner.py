@@ -37,6 +37,11 @@ def exact_further(
     return _tested(should_stop).further(pairs, firsts, floors, most)
 
 
+def test_all() -> None:
+    for kind in np.int16, np.int32, np.int64:
+        _test_once(lambda: False, kind)
+
+
 def _tested(should_stop: Callable[[], bool]) -> CpuAligner:
     return CpuAligner(should_stop, partial(_test_once, should_stop))
 

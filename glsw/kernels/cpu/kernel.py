@@ -42,6 +42,10 @@ class CpuKernel:
         self._mostly_overflows = False  # 8 bits, as last seen
         self._test_once(np.int8, bounded=False)
 
+    def test_all(self) -> None:
+        self._test_once(np.int8, bounded=True)
+        self._test_once(np.int16, bounded=False)
+
     def part_letters(self, workspace: int) -> int:
         return min(_MOST_PART_LETTERS, workspace)
 

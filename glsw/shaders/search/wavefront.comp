@@ -133,8 +133,16 @@ void main() {
         fromStrip = edges[edgeAt];
         if (at - start < segment.wordCount) {
             Pair h0 = H0(handed), f0 = F0(handed), h1 = H1(handed), f1 = F1(handed);
+#if ROLLED  // one column's values are live at a time; `zero` keeps the compiler from unrolling it
+            for (uint shift = 0u; shift < 32u + zero; shift += 16u) {
+                Pair h = h0, f = f0;
+                column((word >> shift) & 127u, (word >> (shift + 8u)) & 255u, lane, h, f);
+                h0 = h1, f0 = f1, h1 = h, f1 = f;
+            }
+#else
             column(word & 127u, bitfieldExtract(word, 8, 8), lane, h0, f0);
             column(bitfieldExtract(word, 16, 8), word >> 24, lane, h1, f1);
+#endif
             handed = edgeOf(h0, f0, h1, f1);
             if (writesEdge) edges[firstEdge + at] = handed;
             if ((word & 128u) != 0u) {  // the last word of these subjects
