@@ -54,7 +54,9 @@ def counts(listing: str) -> tuple[int, int]:
     if intel := re.findall(r"SIMD\d+ shader: (\d+) instructions.* (\d+):\d+ spills", listing):
         return int(intel[-1][0]), int(intel[-1][1])
     if spilled := re.findall(r"Spilled [SV]GPRs: (\d+)", listing):
-        return len(re.findall(r"^\t\w+.*; [0-9A-Fa-f]{8}", listing, re.MULTILINE)), sum(map(int, spilled))
+        return len(re.findall(r"^\t\w+.*; [0-9A-Fa-f]{8}", listing, re.MULTILINE)), sum(
+            map(int, spilled)
+        )
     sys.exit("The driver listed no shader. Check --shim and --gpu.")
 
 

@@ -123,8 +123,10 @@ def variant_of(device: Device, half: Half, shuffle: bool) -> Variant:
     # memory that OpenGL promises. Past these rows, registers limit how many groups run at once.
     shapes = tuple(Shape(8, rows) for rows in range(32 if half else 16, 8, -4))
     variant = Variant(half, shuffle, 16, shapes, (128, 1 << 13), 1 << 21)
-    if "Intel" in device.name and "Mesa" in device.driver:
-        # A lane has 128 registers, and any more rows spill: see bench/spills.py.
+    if "Mesa" not in device.driver:
+        return variant
+    # Otherwise Mesa's compilers spill registers: see bench/spills.py.
+    if "Intel" in device.name:
         low = Shape(8, 8)
         return replace(variant, shapes=(low,), bound_shapes=(Shape(8, 12), low), rolled=True)
-    return variant
+    return replace(variant, rolled="AMD" in device.name or "Radeon" in device.name)

@@ -31,11 +31,14 @@ VARIANTS = [
     *(
         (
             "wavefront.comp",
-            Variant(half, shuffle, 16, (SHAPE,), (128, 1024), 1).defines(SHAPE, bound),
+            Variant(half, shuffle, 16, (SHAPE,), (128, 1024), 1, rolled=rolled).defines(
+                SHAPE, bound
+            ),
         )
         for half in (Half.NONE, Half.AMD)  # the validator does not know NVIDIA's extension
         for shuffle in (False, True)
         for bound in (False, True)
+        for rolled in (False, True)
     ),
 ]
 
