@@ -176,7 +176,7 @@ class Engine:
             )
         self._may_tune = False
         usual = variants_for(device, self.costs)
-        if tuned(usual, self._rates) == usual:
+        if tuned(usual, self._rates)[0] == usual[0]:
             return False
         self._untried = self._makers()
         with device.setting_up():
