@@ -97,7 +97,7 @@ class GpuEngine(Engine):
     ) -> Placements:
         index_reads = self._should_index(reads, more_to_come)
         if index_reads not in self._searches:
-            self._searches[index_reads] = self._tested_search(index_reads)
+            self._searches[index_reads] = self.tested_search(index_reads)
         search, selection = self._searches[index_reads], Selection(reads.lengths, self._options)
         with Arena(self._device) as arena, closing(self._chunks(not index_reads)) as chunks:
             table = reads_table(reads, self._options.mismatches + 1) if index_reads else None
@@ -108,7 +108,7 @@ class GpuEngine(Engine):
                 on_progress(done / len(self._starts))
         return selection.placements()
 
-    def _tested_search(self, index_reads: bool) -> "GpuSearch":
+    def tested_search(self, index_reads: bool) -> "GpuSearch":
         if self._compute:
             check_clearing(self._device)
         search = GpuSearch(self._arena, index_reads, self._compute)

@@ -112,7 +112,7 @@ def _open(
     arena: Arena, kernel: str, patterns: Patterns, categories: int, chains: int, budget: float
 ) -> Likelihood:
     device = arena.device
-    _self_test(device, kernel, categories, budget)
+    check_kernel(device, kernel, categories, budget)
     needed = slot_count(patterns.taxa, chains) * len(patterns) * categories * _BYTES_PER_PARTIAL
     try:
         # Some drivers would spill into main memory, and crawl.
@@ -134,7 +134,7 @@ def _open(
     return likelihood
 
 
-def _self_test(device: Device, kernel: str, categories: int, budget: float) -> None:
+def check_kernel(device: Device, kernel: str, categories: int, budget: float) -> None:
     patterns, requests, expected = _known_job(categories)
     if kernel == "compute":
         check_clearing(device)
