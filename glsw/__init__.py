@@ -10,6 +10,7 @@ from glsw.errors import DeviceError, GlswError, InputError, OptionError
 from glsw.version import __version__
 
 if TYPE_CHECKING:
+    from glsw.align_api import align
     from glsw.api import Searcher, compare
     from glsw.host.hits import Hit
     from glsw.host.scoring import Scoring
@@ -28,6 +29,7 @@ __all__ = [
     "Scoring",
     "Searcher",
     "__version__",
+    "align",
     "compare",
     "map_reads",
     "sample_trees",
@@ -38,6 +40,7 @@ _MODULES = {
     "Hit": "glsw.host.hits",
     "Scoring": "glsw.host.scoring",
     "Searcher": "glsw.api",
+    "align": "glsw.align_api",
     "compare": "glsw.api",
     "MappedRead": "glsw.mapping.api",
     "Placement": "glsw.mapping.api",

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import glsw
-from glsw import api
+from glsw import align_api, api
 from glsw.cli.main import main
 from glsw.search.scan import Stats
 
@@ -35,12 +35,15 @@ def in_a_folder_of_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_docstring_examples():
-    failed, attempted = doctest.testmod(api)
+@pytest.mark.parametrize("module", [api, align_api])
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(module)
     assert failed == 0 < attempted
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/mapping.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/recipes.md", "docs/mapping.md"]
+)
 def test_python_examples(page):
     names = {}
     for block in blocks(page, "(?:python|pycon)"):
@@ -54,7 +57,7 @@ def test_python_examples(page):
     assert "glsw" in names or page == "README.md"
 
 
-@pytest.mark.parametrize("page", ["docs/guide.md", "docs/from-blast.md"])
+@pytest.mark.parametrize("page", ["docs/guide.md", "docs/from-blast.md", "docs/profiles.md"])
 def test_commands(page):
     lines = "".join(blocks(page, "sh")).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("glsw ")]
@@ -91,7 +94,7 @@ def test_the_python_reference_names_everything_public():
 
 def test_the_python_reference_gives_the_real_signatures():
     page = re.sub(r"\s+", "", text_of("docs/python.md")).replace('"', "'")
-    for function in (glsw.compare, glsw.Searcher, glsw.Searcher.write):
+    for function in (glsw.compare, glsw.align, glsw.Searcher, glsw.Searcher.write):
         given = inspect.signature(function).parameters.values()
         bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
         assert f"{function.__qualname__}{inspect.Signature(bare)}".replace(" ", "") in page

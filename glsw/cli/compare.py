@@ -63,16 +63,7 @@ def _add_options(parser: Parser) -> None:
         help="a sequence file, a made database or a BLAST database",
     )
 
-    add = parser.add_argument_group("scoring").add_argument
-    add("--alphabet", type=str.lower, choices=("auto", "protein", "dna"), default="auto")
-    add("--matrix", metavar="NAME|FILE", help="BLOSUM45/50/62/80/90, PAM30/70/250, Gonnet or "
-        "identity (BLOSUM62)")  # fmt: skip
-    add("--match", type=int, metavar="N", help="for DNA (2)")
-    add("--mismatch", type=int, metavar="N", help="for DNA (-3)")
-    add("--gap-open", type=int, metavar="N", help="a gap of k costs open + k x extend")
-    add("--gap-extend", type=int, metavar="N", help="both default to BLAST's; 5 and 2 for DNA")
-    add("--strand", choices=STRANDS, default="both")
-    add("--mask", choices=MASKS, default="none")
+    add = add_scoring_options(parser, strand="both").add_argument
     add("--translate", choices=TRANSLATIONS, default="auto",
         help="the DNA to search in six frames; auto does if the other side is protein")  # fmt: skip
     add("--genetic-code", type=int, default=1, metavar="N", help="NCBI's table (1)")
@@ -104,12 +95,31 @@ def _add_options(parser: Parser) -> None:
         add(f"--min-{name}", type=float, default=0, metavar="P", help="of one alignment, in %% (0)")
     add("--order", choices=ORDERS, default="score", help="of a query's subjects (score)")
 
+    add_running_options(parser, add_output_options(parser))
+
+
+def add_scoring_options(parser: Parser, strand: str) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("scoring")
+    add = group.add_argument
+    add("--alphabet", type=str.lower, choices=("auto", "protein", "dna"), default="auto")
+    add("--matrix", metavar="NAME|FILE", help="BLOSUM45/50/62/80/90, PAM30/70/250, Gonnet or "
+        "identity (BLOSUM62)")  # fmt: skip
+    add("--match", type=int, metavar="N", help="for DNA (2)")
+    add("--mismatch", type=int, metavar="N", help="for DNA (-3)")
+    add("--gap-open", type=int, metavar="N", help="a gap of k costs open + k x extend")
+    add("--gap-extend", type=int, metavar="N", help="both default to BLAST's; 5 and 2 for DNA")
+    add("--strand", choices=STRANDS, default=strand)
+    add("--mask", choices=MASKS, default="none")
+    return group
+
+
+def add_output_options(parser: Parser) -> "argparse._ArgumentGroup":
     output = parser.add_argument_group("output")
     add = output.add_argument
     add("-o", "--output", metavar="FILE", help="instead of stdout")
     add("--outfmt", default="table", metavar="FORMAT",
         help='table, pairwise, json, sam, 0, 5, 6, 7, 10 or "6 qseqid score" (table)')  # fmt: skip
-    add_running_options(parser, output)
+    return output
 
 
 def add_running_options(parser: Parser, output: "argparse._ArgumentGroup") -> None:
@@ -183,7 +193,7 @@ def run(arguments: argparse.Namespace) -> None:
         if translate == "auto":
             translate = (arguments.alphabet == "auto" and side_to_translate(*both)) or "none"
         alphabet = arguments.alphabet if translate == "none" else "protein"
-        return both[1], _scoring(arguments, alphabet, *both), translate
+        return both[1], scoring_of(arguments, alphabet, *both), translate
 
     def write_stats(stream: TextIO) -> None:
         print(json.dumps(asdict(searcher.stats)), file=stream)
@@ -197,7 +207,7 @@ def run(arguments: argparse.Namespace) -> None:
     _log.info("%s", searcher.stats.rates())
 
 
-def _scoring(
+def scoring_of(
     arguments: argparse.Namespace, asked: str, queries: "SequenceSet", database: "SequenceSet"
 ) -> "Scoring":
     from glsw.host.alphabets import DNA, choose_alphabet

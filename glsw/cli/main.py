@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from glsw.cli import blast, compare, devices, makedb, map_reads, phylo, pool, test, thesis
+from glsw.cli import align, blast, compare, devices, makedb, map_reads, phylo, pool, test, thesis
 from glsw.cli.arguments import Parser, add_threads
 from glsw.cli.console import discard, reporting, say
 from glsw.errors import GlswError, OptionError, is_closed_pipe, plain_interrupts
@@ -18,7 +18,7 @@ from glsw.version import __version__
 
 FAILURE, USAGE, SIGNALLED = 1, 2, 128
 
-_COMMANDS = (compare, blast, makedb, map_reads, phylo, test, devices, pool)
+_COMMANDS = (compare, blast, align, makedb, map_reads, phylo, test, devices, pool)
 # The device's thread needs the GIL for a moment between submissions; Python's 5 ms is too long.
 _SWITCH_SECONDS = 0.0005
 _THREAD_VARIABLES = "LP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", THREADS_VARIABLE

@@ -4,9 +4,9 @@ Users' pickles name this module, `paths`, `scoring` and `alphabets`, with their 
 So these stay where they are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from Bio.Align import Alignment
 
 Strand = Literal["+", "-"]
+
+_FIGURES = (
+    *("query_length", "subject_length", "query_start", "query_end", "subject_start", "subject_end"),
+    *("length", "identities", "positives", "mismatches", "gaps", "gap_opens", "percent_identity"),
+    *("aligned_query", "aligned_subject"),
+)
 
 
 class _Layout(NamedTuple):
@@ -197,7 +203,7 @@ class Hit:
     @property
     def percent_identity(self) -> float:
         """Identities in 100 columns."""
-        return 100 * self.identities / self.length
+        return 100 * self.identities / max(self.length, 1)
 
     @property
     def aligned_query(self) -> str:
@@ -244,6 +250,10 @@ class Hit:
         alignment = Alignment(records, np.array([in_subject, in_query]))
         vars(alignment)["score"] = self.score  # Biopython reads it, but does not declare it
         return alignment
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every attribute but `alignment`, as plain values: a row for a table."""
+        return {name: getattr(self, name) for name in (*(f.name for f in fields(self)), *_FIGURES)}
 
     @property
     def _path(self) -> Path:

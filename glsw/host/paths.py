@@ -106,15 +106,18 @@ class Paths:
 
     @property
     def query_ends(self) -> Indices:
-        """Just past each path, like `subject_ends`. None may be untraced."""
-        return self.query_starts + self._count(self.moves != GAP_IN_QUERY)
+        """Just past each path, like `subject_ends`."""
+        return self.query_starts + self.count(self.moves != GAP_IN_QUERY)
 
     @property
     def subject_ends(self) -> Indices:
-        return self.subject_starts + self._count(self.moves != GAP_IN_SUBJECT)
+        return self.subject_starts + self.count(self.moves != GAP_IN_SUBJECT)
 
-    def _count(self, columns: Flags) -> Indices:
-        return np.add.reduceat(columns, self.sources, dtype=np.int32).astype(np.int64)
+    def count(self, columns: Flags) -> Indices:
+        """How many of each path's are set."""
+        counts, is_traced = np.zeros(len(self), np.int64), self.lengths > 0
+        counts[is_traced] = np.add.reduceat(columns, self.sources[is_traced], dtype=np.int32)
+        return counts
 
     @property
     def untraced(self) -> Indices:

@@ -45,6 +45,8 @@ def distinct(values: Indices) -> Indices:
 
 def gathered(values: NDArray[Item], starts: Indices, counts: Indices) -> NDArray[Item]:
     """`values[spans(starts, counts)]`, but by whole chunks, which is many times faster."""
+    if len(starts) == 1:
+        return values[starts[0] : starts[0] + counts[0]].copy()
     if len(values) < _CHUNK:
         return values.take(spans(starts, counts))
     chunks = -(-counts // _CHUNK)

@@ -28,7 +28,7 @@ def bits_text(bits: float | None) -> str:
 
 def whole_percent(part: int, whole: int) -> int:
     """Rounded half up, but 100 only for the whole."""
-    return 100 if part == whole else min(99, int(100 * part / whole + 0.5))
+    return 100 if 0 < part == whole else min(99, int(100 * part / max(whole, 1) + 0.5))
 
 
 def counted(count: int, noun: str) -> str:

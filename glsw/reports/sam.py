@@ -43,11 +43,12 @@ class SamWriter(QueryWriter):
             "+": spelled(result.query_letters, DNA).tobytes().decode(),
             "-": spelled(reverse_complement(result.query_letters), DNA).tobytes().decode(),
         }
-        if not result.hits:
+        hits = [hit for hit in result.hits if hit.length]
+        if not hits:
             return f"{name}\t{UNMAPPED}\t*\t0\t0\t*\t*\t0\t0\t{letters['+']}\t*\n"
         return "".join(
             self._record(name, letters[hit.strand], hit, is_primary=rank == 0)
-            for rank, hit in enumerate(result.hits)
+            for rank, hit in enumerate(hits)
         )
 
     def _record(self, name: str, letters: str, hit: Row, is_primary: bool) -> str:

@@ -42,7 +42,7 @@ def _cells(rank: int, hit: Row) -> tuple[str, ...]:
         str(hit.score),
         bits_text(hit.bit_score),
         evalue_text(hit.evalue, decimals=0),
-        f"{100 if hit.identities == hit.length else min(hit.percent_identity, 99.9):.1f}%",
+        f"{100 if hit.percent_identity == 100 else min(hit.percent_identity, 99.9):.1f}%",
         f"{hit.query_start}-{hit.query_end}",
         f"{hit.subject_start}-{hit.subject_end}",
         shortened(printable(description), _LONGEST_DESCRIPTION),

@@ -154,7 +154,7 @@ def _query_coverages(table: HitTable) -> Indices:
 
 def _share_of_columns(table: HitTable, counts: Indices, decimals: int) -> Cells:
     """It never rounds up to 100."""
-    lengths = table.layouts.lengths
+    lengths = table.layouts.lengths.clip(1)
     shares = np.minimum(counts / lengths * 100, 100 - 0.1**decimals * (counts < lengths))
     return Cells.showing(shares, f"{{:.{decimals}f}}".format)
 

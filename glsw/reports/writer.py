@@ -60,7 +60,7 @@ def query_results(table: HitTable) -> list[QueryResult]:
     queries, subjects, of = table.queries, table.database.subjects, table.layouts
     figures = (
         *(*of.query_range, *of.subject_range, of.lengths, of.identities, of.positives),
-        *(of.mismatches, of.gaps, of.gap_opens, 100 * of.identities / of.lengths),
+        *(of.mismatches, of.gaps, of.gap_opens, 100 * of.identities / of.lengths.clip(1)),
     )
     columns = (
         *(table.of_subjects(subjects.id), table.of_subjects(subjects.title)),

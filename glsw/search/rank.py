@@ -102,7 +102,9 @@ class HitTable:
     def spans(self) -> tuple[Indices, Indices]:
         """The letters that each alignment covers, of its query and of its subject."""
         query, subject = self.layouts.query_range, self.layouts.subject_range
-        return np.abs(query[1] - query[0]) + 1, np.abs(subject[1] - subject[0]) + 1
+        return abs(query[1] - query[0]) + (query[0] > 0), abs(subject[1] - subject[0]) + (
+            subject[0] > 0
+        )
 
     def of_queries(self, value: Callable[[int], Item]) -> list[Item]:
         """A column from a function of the query's number, which is called once for each."""
@@ -198,5 +200,7 @@ def _advise_on_peptides(search: Search, batch: Batch, found: Scores) -> None:
 
 
 def _spread(value: Callable[[int], Item], numbers: Indices) -> list[Item]:
+    if len(numbers) == 1:
+        return [value(int(numbers[0]))]
     distinct, which = np.unique(numbers, return_inverse=True)
     return list(map(list(map(value, distinct.tolist())).__getitem__, which.tolist()))

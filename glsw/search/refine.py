@@ -77,7 +77,7 @@ def _aligned(
     subjects, (firsts, stops) = search.database.searched, regions(search, batch, chosen).T
     lefts = subjects.offsets[chosen.subjects] + firsts
     pairs = batch.profiles.against(chosen.profiles, subjects.letters, lefts, stops - firsts)
-    paths = _traced(pairs, chosen.values, backend)
+    paths = traced(pairs, chosen.values, backend)
     found = Alignments(chosen._replace(windows=None), _shifted(paths, firsts))
     if not search.options.looks_further or not len(pairs):
         return found
@@ -97,14 +97,16 @@ def _aligned(
     return found.take(order[rows[spans(starts, counts)]])
 
 
-def _traced(pairs: Pairs, scores: Indices, backend: Backend) -> Paths:
+def traced(pairs: Pairs, scores: Indices | None, backend: Backend) -> Paths:
     """The CPU traces whatever the backend leaves, to the same paths."""
     paths = backend.align(pairs) if len(pairs) else Paths.of([])
     if not len(left := paths.untraced):
         return paths
     with backend.stats.timing("align_seconds"):
-        traced = exact_paths(pairs[left], backend.is_stopped, scores[left])
-    return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, traced)])
+        rest = exact_paths(
+            pairs[left], backend.is_stopped, None if scores is None else scores[left]
+        )
+    return Paths.placed(len(pairs), [(np.arange(len(pairs)), paths), (left, rest)])
 
 
 def _adjusted(search: Search, batch: Batch, found: Alignments, backend: Backend) -> Indices:

@@ -41,6 +41,7 @@ def small_shards(monkeypatch):
         "--outfmt pairwise --top 3 --evalue inf",
         "--outfmt 6 --top 3 --ties --evalue inf --matrix PAM30 --mask low-complexity",
         "--outfmt json --top 0 --min-score 33 --evalue inf",
+        "--outfmt 6 --iterations 3",
     ],
 )
 def test_the_output_is_that_of_a_local_run(pool, files, as_local, cache, options):

@@ -10,8 +10,9 @@ from glsw.host.alignment.long_pairs import Region, Sweep, Walk, can_keep_whole
 from glsw.host.alignment.tiles import Filler, tiles_of
 from glsw.host.paths import Path, Paths
 from glsw.host.scheduling.parts import windows
-from glsw.host.scoring.profiles import Pairs
+from glsw.host.scoring.profiles import LETTERS, Pairs
 from glsw.host.sequences import Indices, gathered, offsets_of
+from glsw.host.simd import native
 from glsw.host.simd.cores import Cores
 from glsw.host.simd.records import Integer
 
@@ -117,6 +118,20 @@ class CpuAligner:
         widths[wide] = np.minimum(columns + 1, reach)
         lefts[wide] += columns + 1 - widths[wide]
         return replace(pairs, heights=heights, lefts=lefts, widths=widths), scores
+
+
+def path_scores(pairs: Pairs, paths: Paths, has_free_ends: bool) -> Indices:
+    costs, scores = pairs.costs, np.empty(len(pairs), np.int64)
+    starts = pairs.tops + paths.query_starts, pairs.lefts + paths.subject_starts
+    ranges = np.stack([*starts, pairs.tops + pairs.heights, pairs.lefts + pairs.widths], axis=1)
+    sides = np.ascontiguousarray(pairs.rows, np.uint8), np.ascontiguousarray(pairs.letters)
+    native.call(
+        "rescaling:totals",
+        lambda: False,
+        *(len(pairs), ranges, paths.offsets, paths.moves, *sides, costs.codes, costs.table),
+        *(LETTERS, costs.gap_first, costs.gap_extend, has_free_ends, scores),
+    )
+    return scores
 
 
 def _short_paths(pairs: Pairs, filler: Filler) -> Paths:

@@ -65,7 +65,10 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layouts:
-    """Positions count from 1 and include both ends. Each figure is worked out on first need."""
+    """Positions count from 1 and include both ends. Each figure is worked out on first need.
+
+    An empty alignment, which a given pair may have, is at 0.
+    """
 
     scoring: Scoring
     paths: Paths
@@ -96,7 +99,7 @@ class Layouts:
 
     @cached_property
     def identities(self) -> Indices:
-        return self._count(self.query_rows == self.subject_rows)
+        return self.paths.count(self.query_rows == self.subject_rows)
 
     @property
     def mismatches(self) -> Indices:
@@ -104,7 +107,7 @@ class Layouts:
 
     @cached_property
     def positives(self) -> Indices:
-        return self._count(positive_columns(self.query_rows, self.subject_rows, self.scoring))
+        return self.paths.count(positive_columns(self.query_rows, self.subject_rows, self.scoring))
 
     @cached_property
     def query_rows(self) -> Bytes:
@@ -123,10 +126,13 @@ class Layouts:
 
     @cached_property
     def _gap_runs(self) -> tuple[Indices, Indices, Bytes]:
-        """Each gap's first column, length and move. Paths start and end with a pair."""
+        """Each gap's first column, length and move."""
         moves = self.paths.moves
-        starts = np.flatnonzero(moves[1:] != moves[:-1]) + 1
-        gaps = np.flatnonzero(moves[starts] != PAIR)
+        is_edge = np.ones(len(moves) + 1, np.bool_)
+        np.not_equal(moves[1:], moves[:-1], out=is_edge[1:-1])
+        is_edge[self.paths.offsets] = True
+        starts = np.flatnonzero(is_edge)
+        gaps = np.flatnonzero(moves[starts[:-1]] != PAIR)
         return starts[gaps], starts[gaps + 1] - starts[gaps], moves[starts[gaps]]
 
     @cached_property
@@ -152,7 +158,7 @@ class Layouts:
         return flipped(self.paths.moves, self.paths.offsets, self._is_flipped)
 
     def _range(self, side: Side, starts: Indices, counts: Indices) -> tuple[Indices, Indices]:
-        first, last = side.views.span(starts, starts + counts)
+        first, last = (each * (counts > 0) for each in side.views.span(starts, starts + counts))
         return np.where(self._is_flipped, last, first), np.where(self._is_flipped, first, last)
 
     def _rows(self, side: Side, starts: Indices, counts: Indices, gap: int) -> Bytes:
@@ -161,6 +167,3 @@ class Layouts:
         rows = np.full(len(self.paths.moves), GAP, np.uint8)
         rows[self._forward_moves != gap] = spelled(letters, self.scoring.alphabet)
         return rows
-
-    def _count(self, columns: NDArray[np.bool_]) -> Indices:
-        return np.add.reduceat(columns, self.paths.offsets[:-1], dtype=np.int32).astype(np.int64)

@@ -71,6 +71,7 @@ _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 _TEXT_TYPES = (str, bytes, bytearray, memoryview)
 _MAX_PATH_LENGTH = 4096
+_PLAIN = re.compile(r"[A-Z]{1,100000}")
 _WORD = re.compile(r"(?![acgtun]+\Z)[a-z]{1,20}\d*")
 # A dot is also a gap, so an unknown extension counts only in lower case after a name's one dot.
 _FILE_NAME = re.compile(
@@ -203,6 +204,8 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
         logging.getLogger("glsw").warning(
             "there is no file called %s, so the database is that word, read as a sequence", source
         )
+    if isinstance(source, str) and _PLAIN.fullmatch(source):  # the parser takes 0.3 ms to start
+        return SequenceSet.of([(default_name, source)], default_name)
     if isinstance(source, _TEXT_TYPES):
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):

@@ -16,7 +16,7 @@ from glsw.host.statistics.composition import BACKGROUND, ungapped_lambda
 GAP = PROTEIN.size
 MOST_SCORE = 127
 
-_PSEUDOCOUNTS = 5
+_PSEUDOCOUNTS = 14  # on SCOP40, 10 and 18 did about as well, and 5 worse
 _NEIGHBOURS = 10  # on each side; their variety tells how much a column's letters are worth
 _AMBIGUOUS = {"B": "ND", "J": "IL", "Z": "QE"}
 

@@ -1,4 +1,4 @@
-"""Scores alignments again, with the matrix scaled to the composition of their letters."""
+"""Scores given alignments: plainly, or with the matrix scaled to their composition."""
 
 from typing import Any
 
@@ -100,3 +100,37 @@ def _scale(weights: Pointer, odds: Pointer, score_count: int) -> int:
             excess += weights[score] * odds[middle * score_count + score]
         low, high = (middle, high) if excess <= 0 else (low, middle - 1)
     return low
+
+
+def totals(
+    count: int,
+    ranges: Pointer,  # for each alignment: its first row and letter, and the ends of its sequences
+    offsets: Pointer,
+    moves: Pointer,
+    rows: Pointer,
+    letters: Pointer,
+    codes: Pointer,
+    table: Pointer,
+    code_count: int,
+    gap_first: int,
+    gap_extend: int,
+    has_free_ends: int,
+    scores: Pointer,
+) -> None:
+    """Each alignment's plain score."""
+    for number in range(count):
+        top, left = ranges[4 * number], ranges[4 * number + 1]
+        bottom, right = ranges[4 * number + 2], ranges[4 * number + 3]
+        row, column, total, previous = top, left, 0, PAIR
+        for place in range(offsets[number], offsets[number + 1]):
+            move = moves[place]
+            if move == PAIR:
+                total += table[rows[row] * code_count + codes[letters[column]]]
+            elif not has_free_ends or (
+                top < row < bottom if move == GAP_IN_QUERY else left < column < right
+            ):
+                total -= gap_extend if move == previous else gap_first
+            row += move != GAP_IN_QUERY
+            column += move != GAP_IN_SUBJECT
+            previous = move
+        scores[number] = total
