@@ -53,8 +53,9 @@ class Notice(NamedTuple):
 
 
 class _Parent(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, pipe: BinaryIO) -> None:
         super().__init__()
+        self._input = pipe
         self.orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stop = threading.Event()
         self._sending = threading.Lock()
@@ -78,7 +79,7 @@ class _Parent(logging.Handler):
     def _listen(self) -> None:
         try:
             while True:
-                order = pickle.load(sys.stdin.buffer)
+                order = pickle.load(self._input)
                 if order is Signal.STOP:
                     self.stop.set()
                 else:
@@ -96,12 +97,13 @@ class _Parent(logging.Handler):
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
     sys.setswitchinterval(_SWITCH_SECONDS)
-    settings: Settings = pickle.load(sys.stdin.buffer)
+    pipe = _take_input()
+    settings: Settings = pickle.load(pipe)
     if settings.low_priority:
         from glsw.pool.worker.idle import lower_priority
 
         lower_priority()  # before any thread starts, since each has a priority of its own
-    parent = _Parent()
+    parent = _Parent(pipe)
     _log.addHandler(parent)
     _log.setLevel(logging.INFO)
 
@@ -113,6 +115,14 @@ def main() -> None:
     is_expected = isinstance(error, GlswError)
     parent.send(Failed(str(error) if is_expected else f"{type(error).__name__}: {error}"))
     os._exit(1)  # after a failure, only a new context can be trusted
+
+
+def _take_input() -> BinaryIO:
+    """On Windows, a library that is loading waits for any read of standard input to end."""
+    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    return pipe
 
 
 def _serve(parent: _Parent, thread: "DeviceThread", settings: Settings) -> None:
