@@ -8,6 +8,7 @@ number of its profiles, how many scores each has, all their subjects and all the
 import logging
 import os
 import struct
+import sys
 import tempfile
 import time
 import zlib
@@ -109,15 +110,13 @@ def open_journal(folder: Path, fingerprint: str) -> Iterator[Journal]:
     _remove_abandoned(folder, fingerprint)
     with ExitStack() as stack:
         try:
-            stack.enter_context(locket.lock_file(lock_path, timeout=0))
+            stack.enter_context(_locked(lock_path))
         except locket.LockError:
             _log.info("the same search is already running, so this one cannot be resumed")
             unnamed = stack.enter_context(tempfile.TemporaryFile(dir=folder))
             journal = Journal(unnamed, fingerprint, str(folder))
         else:
             path.touch(0o600)
-            lock_path.touch()
-            stack.callback(_remove, lock_path)
             file = stack.enter_context(path.open("r+b"))
             journal = Journal(file, fingerprint, str(path))
 
@@ -128,6 +127,15 @@ def open_journal(folder: Path, fingerprint: str) -> Iterator[Journal]:
                     _remove(path)
 
         yield journal
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Windows cannot remove an open file. Elsewhere, a released one may be another's lock."""
+    with ExitStack() as after, locket.lock_file(path, timeout=0), ExitStack() as before:
+        path.touch()
+        (after if sys.platform == "win32" else before).callback(_remove, path)
+        yield
 
 
 def _remove_abandoned(folder: Path, but: str) -> None:
