@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from glsw.buffers.device import Device
@@ -24,6 +25,8 @@ def no_device_error(failures: list[str]) -> DeviceError:
 
 
 def _installation_advice() -> str:
+    if find_spec("moderngl") is None:  # left out where it has no wheel
+        return "Install a C++ compiler, and run: pip install moderngl"
     if sys.platform == "win32":
         return "Install your GPU maker's driver; Remote Desktop may hide it."
     if sys.platform == "darwin":
