@@ -32,6 +32,7 @@ class Machine:
         self.programs = {"apt-get", "Xvfb", "xdotool", "dbus-daemon", "glslangValidator"}
         self.modules = {"ensurepip"}
         self.has_opengl = True
+        self.has_moderngl = True
         self.mesa_works = True
         self.failing = ()  # words that make a command fail
         self.steps = []  # set-up commands
@@ -56,7 +57,9 @@ class Machine:
         if command[0] == "sudo":
             return self.sudo_is_free
         if command[-1] == "devices":
-            return self.has_opengl
+            return self.has_opengl and self.has_moderngl
+        if command[-1] == "import moderngl":
+            return self.has_moderngl
         return self.python.exists() if command[0] == str(self.python) else "pip" in self.modules
 
     def set_up(self, command):
@@ -66,6 +69,7 @@ class Machine:
         if "venv" in command:
             self.python.parent.mkdir(parents=True, exist_ok=True)
             self.python.touch()
+        self.has_moderngl |= "moderngl" in command
         if any("mesa" in word.lower() for word in command):
             self.has_opengl = self.mesa_works
         return True
@@ -184,6 +188,15 @@ def test_a_driver_that_cannot_be_had_stops_the_example(ready, capsys, programs):
     ready.has_opengl, ready.mesa_works, ready.programs = False, False, programs
     assert ready.run("example") == 1
     assert "no OpenGL 3.3 device" in capsys.readouterr().err
+
+
+def test_moderngl_is_built_where_it_has_no_wheel_or_done_without(ready, capsys):
+    ready.has_moderngl, ready.failing = False, ["moderngl"]
+    assert (ready.run("glsw", "compare", "q.fa", "db.fa"), ready.run("example")) == (0, 1)
+    assert "Install a C++ compiler" in capsys.readouterr().err
+    ready.failing = []
+    assert ready.run("example") == 0
+    assert ready.steps == [f"{ready.python} -m pip install --quiet moderngl"]
 
 
 def test_the_tests_run_without_a_virtual_screen(ready, capsys):
