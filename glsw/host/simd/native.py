@@ -129,7 +129,10 @@ def _compile(name: str, kinds: tuple[str, ...], should_stop: Callable[[], bool])
     command = [sys.executable, "-m", "glsw.host.simd.compiler", name, *kinds]
     # Python looks for modules in the working folder first, and Numba for its settings.
     folder, pipe = Path(__file__).parent, subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, cwd=folder, env=environment) as child:
+    # On Windows, Python would not start while another thread is reading an inherited stdin.
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, cwd=folder, env=environment
+    ) as child:
         try:
             output, errors = _await(child, should_stop)
         finally:
