@@ -58,10 +58,10 @@ def display():
         server.terminate()
 
 
-@pytest.mark.parametrize("route", ["glfw", "native"])
+@pytest.mark.parametrize("route", ["glfw", "native", ""])
 def test_contexts_from_a_display(display, route, tmp_path):
     settings = {"DISPLAY": display, "GLSW_CONTEXT": route}
-    assert f"through {route}" in python(settings, "glsw", "devices").stdout
+    assert f"through {route or 'egl'}" in python(settings, "glsw", "devices").stdout
     (path := tmp_path / "a.fa").write_text(">a\nMKWCHYF\n")
     options = ["--kernel", "wavefront", "--outfmt", "6 score"]
     assert python(settings, "glsw", "compare", path, path, *options).stdout == "51\n"

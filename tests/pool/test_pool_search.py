@@ -132,7 +132,7 @@ add, left = Journal.add, iter(range(7))
 def adding(*arguments):
     add(*arguments)
     if next(left, None) is None:
-        os.kill(os.getpid(), signal.SIGTERM)
+        os._exit(9)
 Journal.add = adding
 main(sys.argv[1:])
 """
