@@ -97,4 +97,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(peer_process(*sys.argv[2:]) if sys.argv[1:2] == ["peer"] else main())
+    if sys.argv[1:2] == ["peer"]:
+        peer_process(*sys.argv[2:])
+    else:
+        sys.exit(main())

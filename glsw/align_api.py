@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
-from glsw.errors import OptionError
+from glsw.errors import InputError, OptionError
 from glsw.host.alphabets import DNA, choose_alphabet
 from glsw.host.hits import Hit
 from glsw.host.io.output import text_output
@@ -63,7 +63,10 @@ def align(
     """
     hardware = DeviceOptions(parse_device(device), kernel, frame_budget, bytes_of(gpu_memory))
     with keeping_to(allowance_of(checked_threads(threads))):
-        sides = as_sequences(firsts, "query"), as_sequences(seconds, "subject")
+        sides = (
+            as_sequences(firsts, "query", keep_empty=True),
+            as_sequences(seconds, "subject", keep_empty=True),
+        )
         search = pairs_search(*sides, scoring, mode, QueryOptions(strand, mask))
         with _tables(search, mode, hardware) as tables:
             return [hit for table in tables for hit in table.hits()]
@@ -76,6 +79,13 @@ def pairs_search(
     mode: str,
     options: QueryOptions,
 ) -> Search:
+    for side in firsts, seconds:  # to skip one would shift every later pair
+        if not (lengths := side.lengths()).all():
+            number = int(lengths.argmin())
+            raise InputError(
+                f"{side.source}, record {number + 1} ({side.id(number)}): is empty. "
+                "Remove that pair from both sides."
+            )
     require_choice("mode", mode, MODES)
     require_choice("mask", options.mask, ("none", "lowercase", "low-complexity", "both"))
     if not isinstance(scoring, Scoring | None):

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -241,11 +242,12 @@ class Searcher:
         aligned = math.inf if report.needs_alignments else all_scores
         search = self._search(self._queries(queries), limits, aligned, all_scores)
         report.check(search.database)
+        unsaved: list[Callable[[], None]] = []
         plotted: list[QueryResult] = []
 
         def shown(bar: Progress) -> Generator[HitTable, None, None]:
             search.on_progress = bar.show
-            for table in self._tables(search):
+            for table in self._tables(search, unsaved):
                 plotted.extend(query_results(table) if table.all_scores is not None else [])
                 with bar.hidden(), self.stats.timing("write_seconds"):
                     yield table
@@ -264,7 +266,7 @@ class Searcher:
                 _log.warning("%s shows only the first %d queries", plot, all_scores)
 
         with Progress(search.cells, progress) as bar, closing(shown(bar)) as tables:
-            write_each(write_report, draw if plot else None)
+            write_each(write_report, draw if plot else None, lambda: write_each(*unsaved))
 
     def close(self) -> None:
         """Free the GPU. Hits stay usable."""
@@ -297,14 +299,23 @@ class Searcher:
             search.aligned = math.inf
         return self._tables(search)
 
-    def _tables(self, search: Search) -> Generator[HitTable, None, None]:
+    def _tables(
+        self, search: Search, later: list[Callable[[], None]] | None = None
+    ) -> Generator[HitTable, None, None]:
+        """With a list for `later`, saving the profile is left to the caller."""
+
         def rounds() -> Generator[HitTable, None, None]:
             nonlocal search
             if search.options.queries.iterations > 1:
                 search = iterate(search, lambda each: pipeline.run(each, self._hardware))
             if self._save_profile:
                 saved = search.queries, starting_pssms(search), search.database.scoring
-                write_text(os.fspath(self._save_profile), lambda file: write_pssms(file, *saved))
+                path = os.fspath(self._save_profile)
+                save = partial(write_text, path, lambda file: write_pssms(file, *saved))
+                if later is None:
+                    save()
+                else:
+                    later.append(save)
             yield from pipeline.run(search, self._hardware)
 
         try:

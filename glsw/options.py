@@ -90,6 +90,8 @@ class QueryOptions:
             require_whole("dbsize", self.dbsize, 1)
         require_whole("iterations", self.iterations, 1)
         require_positive("inclusion-evalue", self.inclusion_evalue)
+        if self.uses_profiles and self.mask == "soft":
+            raise OptionError("--mask soft is not for profiles. Give --mask low-complexity.")
         if self.uses_profiles:  # a biased hit would teach a profile to find more of its kind
             object.__setattr__(self, "composition", "adjust")
 

@@ -90,6 +90,8 @@ def test_a_lone_record_meets_each_of_the_others_and_other_counts_are_refused():
     ]
     with pytest.raises(glsw.InputError, match="has 3 sequences, and subject has 2"):
         glsw.align(many, ["MKW", "MKF"])
+    with pytest.raises(glsw.InputError, match=r"record 2 \(query_2\): is empty"):
+        glsw.align(["WWW", ""], ["WWW", "MKW"])
 
 
 def test_dna_is_aligned_as_given_unless_a_strand_is_asked_for():

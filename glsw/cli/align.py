@@ -37,7 +37,8 @@ def run(given: argparse.Namespace) -> None:
         raise OptionError("only one of A and B can be -. Save the other in a file.")
     output = "-" if given.output is None else given.output
     check_outputs((given.first, given.second, given.matrix), [output])
-    sides = read_sequences(given.first), read_sequences(given.second)
+    first, second = (read_sequences(name, keep_empty=True) for name in (given.first, given.second))
+    sides = first, second
     scoring = compare.scoring_of(given, given.alphabet, *sides)
     search = pairs_search(*sides, scoring, given.mode, QueryOptions(given.strand, given.mask))
     write_pairs(search, given.mode, hardware, output, given.outfmt, not given.quiet)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -110,7 +111,7 @@ def choose_alphabet(requested: str, queries: SequenceSet, database: SequenceSet)
     if of_queries and of_database and of_queries != of_database:
         raise InputError(
             f"{queries.source} looks like {of_queries.label}, but {database.source} looks like "
-            f"{of_database.label}. Drop --translate none, or give --alphabet protein or "
+            f"{of_database.label}. Translate the DNA, or give --alphabet protein or "
             "--alphabet dna if both are of one kind."
         )
     both = _Sample(query_sample.counts + database_sample.counts)
@@ -183,12 +184,16 @@ class _Sample:
         return cls(np.bincount(letters, minlength=256))
 
     def count(self, letters: str) -> int:
-        return int(self.counts[list({*letters.encode(), *letters.lower().encode()})].sum())
+        return sum(map(self._listed.__getitem__, {*letters.encode(), *letters.lower().encode()}))
+
+    @cached_property
+    def _listed(self) -> list[int]:
+        return list(self.counts.tolist())
 
     @property
     def known(self) -> int:
         """N and X fill gaps and masks in any amount, so they say nothing."""
-        return int(self.counts.sum()) - self.count("NX")
+        return sum(self._listed) - self.count("NX")
 
     @property
     def base_share(self) -> float:

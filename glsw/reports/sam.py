@@ -43,7 +43,7 @@ class SamWriter(QueryWriter):
             "+": spelled(result.query_letters, DNA).tobytes().decode(),
             "-": spelled(reverse_complement(result.query_letters), DNA).tobytes().decode(),
         }
-        hits = [hit for hit in result.hits if hit.length]
+        hits = [hit for hit in result.hits if hit.length > hit.gaps]
         if not hits:
             return f"{name}\t{UNMAPPED}\t*\t0\t0\t*\t*\t0\t0\t{letters['+']}\t*\n"
         return "".join(

@@ -8,6 +8,7 @@ import numpy as np
 
 from glsw.host.alignment import layout
 from glsw.host.alphabets import PROTEIN
+from glsw.host.io.families import Families
 from glsw.host.paths import GAP_IN_QUERY
 from glsw.host.scoring.pssm import GAP, Observations, Pssms
 from glsw.host.sequences import Flags, Indices, spans
@@ -26,6 +27,8 @@ def iterate(search: Search, run: Callable[[Search], Iterable[HitTable]]) -> Sear
     queries, database, options = search.queries, search.database, search.options
     pssms = starting_pssms(search).take(np.arange(queries.residue_count))  # a copy
     limits = HitLimits(_MOST_INCLUDED, evalue=options.queries.inclusion_evalue)
+    known = queries.known if isinstance(queries, Families) else None
+    family = known if isinstance(known, Observations) else None
     active, included = np.arange(len(queries)), _NONE
     for number in range(1, options.queries.iterations):
         positions = spans(queries.offsets[active], queries.lengths(active))
@@ -38,7 +41,7 @@ def iterate(search: Search, run: Callable[[Search], Iterable[HitTable]]) -> Sear
             is_new = included.searchsorted(keys) == included.searchsorted(keys, side="right")
             found.append(keys[is_new])
             if is_new.any():
-                changed.append(active[_learn(table, is_new, pssms, positions)])
+                changed.append(active[_learn(table, is_new, pssms, positions, family)])
         included, active = np.sort(np.concatenate(found)), np.concatenate(changed)
         _log.info(
             "%s",
@@ -55,7 +58,9 @@ def starting_pssms(search: Search) -> Pssms:
     )
 
 
-def _learn(table: HitTable, is_new: Flags, pssms: Pssms, positions: Indices) -> Indices:
+def _learn(
+    table: HitTable, is_new: Flags, pssms: Pssms, positions: Indices, family: Observations | None
+) -> Indices:
     """Rebuild the profiles that have new hits. Returns the queries whose profile changed."""
     batch, paths, offsets = table.batch, table.layouts.paths, table.batch.profiles.offsets
     is_at_position = paths.moves != GAP_IN_QUERY
@@ -68,8 +73,13 @@ def _learn(table: HitTable, is_new: Flags, pssms: Pssms, positions: Indices) -> 
         spans(offsets[table.profiles] + paths.query_starts, counts),
         np.where(letters == layout.GAP, np.uint8(GAP), PROTEIN.encode(letters)),
     )
-    new = Pssms.of(table.database.scoring, PROTEIN.encode(batch.letters), offsets, seen)
     places = positions[table.queries.offsets[batch.first] :][: offsets[-1]]
+    if family is not None:  # a given alignment stays in every round
+        some = np.isin(family.positions, places)
+        members, at = family.members[some] + len(table), places.searchsorted(family.positions[some])
+        given = Observations(members, at, family.codes[some])
+        seen = Observations.joined([seen, given])
+    new = Pssms.of(table.database.scoring, PROTEIN.encode(batch.letters), offsets, seen)
     differs = np.logical_or.reduceat((new.scores != pssms.scores[places]).any(axis=1), offsets[:-1])
     differs &= np.bincount(table.profiles[is_new], minlength=len(differs)) > 0
     rows = differs.repeat(batch.profiles.lengths)

@@ -89,10 +89,7 @@ def prepare(search: Search, numbers: range) -> Batch:
         start, count = search.queries.offsets[first], len(letters)
         is_masked = profiles.rows != PROTEIN.encode(letters)
         table = search.pssms.take(slice(start, start + count)).costs(costs, is_masked)
-        profiles, is_soft = (
-            Profiles(table, np.arange(count, dtype=np.uint32), profiles.offsets),
-            False,
-        )
+        profiles = Profiles(table, np.arange(count, dtype=np.uint32), profiles.offsets)
     numbered, soft = (
         views._replace(records=first + views.records),
         rows_of(masked) if is_soft else None,

@@ -77,7 +77,7 @@ class HitTable:
     def strands(self) -> list[Strand]:
         return ["-" if is_minus else "+" for is_minus in self.is_minus.tolist()]
 
-    @property
+    @cached_property
     def frames(self) -> tuple[Indices, Indices]:
         return self.views.frames(self.query_lengths), self.subject_views.frames(
             self.subject_lengths
@@ -144,7 +144,9 @@ class HitTable:
         shared = {"scoring": self.database.scoring, "subject_code_table": self.database.costs.codes}
         rows = zip(*columns.values(), strict=True)
         hits = [Hit(**dict(zip(columns, row, strict=True)), **shared) for row in rows]  # type: ignore[arg-type]
-        if self.paths is not None:
+        if self.paths is not None and len(hits) == 1 and not self.database.translated:
+            vars(hits[0])["_known_path"] = self.paths[0]  # it lays itself out as quickly, if asked
+        elif self.paths is not None:
             attach_alignments(hits, self.layouts)
         elif self.regions is not None:
             attach_regions(hits, self.regions)

@@ -46,13 +46,19 @@ def test_a_file_behind_a_standard_stream_is_spared(spawn, command, stream, mode)
     assert Path("query.fa").read_bytes() == before
 
 
+def test_two_outputs_may_share_standard_output(spawn):
+    with open("out", "w") as file:
+        assert spawn(*BEST, "--stats", "-", stdout=file).wait() == 0
+    assert Path("out").read_text().startswith(SCORES + "{")
+
+
 def test_a_blast_databases_files_are_spared(compare, glsw):
     for part in "pin", "psq":
         Path(f"made.{part}").write_bytes(b"kept")
     assert glsw("compare", "query.fa", "made", "-o", "made.psq").code == 2
 
 
-@pytest.mark.parametrize("failing", ["stats.json", "plot.svg"])
+@pytest.mark.parametrize("failing", ["stats.json", "plot.svg", "pssm"])
 def test_one_failed_output_costs_no_other(glsw, monkeypatch, failing):
     def write(stream, data, write=output._NamedWriter.write):
         if stream.shown_as == failing:
@@ -60,9 +66,10 @@ def test_one_failed_output_costs_no_other(glsw, monkeypatch, failing):
         return write(stream, data)
 
     monkeypatch.setattr(output._NamedWriter, "write", write)
-    code, _, err = glsw(*BEST, "-o", "hits", "--stats", "stats.json", "--plot", "plot.svg")
+    others = "--stats", "stats.json", "--plot", "plot.svg", "--save-profile", "pssm"
+    code, _, err = glsw(*BEST, "-o", "hits", *others)
     assert (code, f"{failing}: No space" in err, Path("hits").read_text()) == (1, True, SCORES)
-    assert set(os.listdir()) == {"db.fa", "query.fa", "hits", "stats.json", "plot.svg"} - {failing}
+    assert set(os.listdir()) == {"db.fa", "query.fa", "hits", *others[1::2]} - {failing}
 
 
 def test_a_closed_pipe_still_leaves_the_plot_and_the_stats(spawn):

@@ -26,6 +26,18 @@ def test_each_format_gives_one_profile_on_the_first_sequence(text):
     assert np.array_equal(*(each.pssms(glsw.Scoring()).scores for each in (family, expected)))
 
 
+def test_the_first_rows_own_insertions_are_positions():
+    family = read_families(">sa_gyrA\nPPddMKWCHYF\n>b\nPPMKWCHYF\n")
+    assert (family.id(0), family.letters.tobytes()) == ("sa_gyrA", b"PPDDMKWCHYF")
+
+
+def test_a_given_alignment_stays_in_later_rounds(family, tmp_path):
+    chain, subjects = family
+    text = "".join(f">r{n}\n{row}\n" for n, row in enumerate(chain))
+    glsw.compare(text, subjects[:1], profile=True, iterations=2, save_profile=tmp_path / "p")
+    assert len(glsw.compare(tmp_path / "p", subjects, profile=True, evalue=1e-3)) == 7
+
+
 def test_a_lone_sequence_gives_the_matrix_and_copies_add_no_weight():
     scoring = glsw.Scoring()
     lone = read_families(">a\nMKWXCH\n").pssms(scoring).scores

@@ -25,7 +25,8 @@ _AMINO_ACIDS = PROTEIN.letters[:AMINO_ACIDS]
 _PSSM_TITLE = "Last position-specific scoring matrix computed"
 _PSSM_END = re.compile(r"^\s*K\s+Lambda", re.MULTILINE)
 _BIOPYTHON_FORMATS = {"stockholm": r"# STOCKHOLM", "clustal": r"CLUSTAL|MUSCLE|PROBCONS|Kalign"}
-_ANNOTATIONS = "ss_", "sa_", "aa_"  # rows of an A3M file that are no sequences
+# Rows of an A3M file that are no sequences.
+_ANNOTATION = re.compile(r"(ss|sa|aa)_(dssp|pred|conf)\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def _alignments(text: str, source: str) -> list[Rows]:
             f"{source}: is no profile. Give aligned FASTA, A3M, Stockholm, Clustal or a PSSM."
         )
     rows = SimpleFastaParser(io.StringIO(text[comments.end() :]))
-    return [[(title, row) for title, row in rows if not title.startswith(_ANNOTATIONS)]]
+    return [[(title, row) for title, row in rows if not _ANNOTATION.match(title)]]
 
 
 def _from_alignments(alignments: list[Rows], source: str) -> Families:
@@ -102,7 +103,9 @@ def _from_alignments(alignments: list[Rows], source: str) -> Families:
 def _on_first(rows: Rows, source: str) -> Bytes:
     """The columns in which the first sequence has a letter, as [row, position]."""
     texts = ["".join(row.split()) for _, row in rows]
-    if len(set(map(len, texts))) > 1:  # in A3M, lower case is inserted between the columns
+    first = texts[0].replace(".", "") if texts else ""
+    is_a3m = len(set(map(len, texts))) > 1 and not first.islower()
+    if is_a3m:  # lower case is inserted between the columns
         texts = [re.sub(r"[a-z.]", "", text) for text in texts]
     for (title, row), text in zip(rows, texts, strict=True):
         name = (title.split() or ["a row"])[0]
@@ -117,6 +120,11 @@ def _on_first(rows: Rows, source: str) -> Bytes:
         raise InputError(f"{source}: the first row has no letters. Put a whole sequence first.")
     letters = re.sub(r"[.~]", "-", "".join(texts).upper()).encode()
     table = np.frombuffer(letters, np.uint8).reshape(len(texts), -1)
+    if is_a3m:  # the first row's own insertions are positions too
+        is_column = np.array([not letter.islower() for letter in first])
+        columns, table = table, np.full((len(texts), len(first)), ord("-"), np.uint8)
+        table[:, is_column] = columns
+        table[0] = np.frombuffer(first.upper().replace("~", "-").encode(), np.uint8)
     return np.asarray(table[:, table[0] != ord("-")])
 
 

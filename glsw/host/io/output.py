@@ -151,20 +151,17 @@ def check_outputs(inputs: Iterable[FileName | None], outputs: Iterable[FileName 
     taken = {_identity(name, 0) for name in (*names, *parts) if name == "-" or os.path.isfile(name)}
     written = [os.fspath(name) for name in outputs if name is not None]
     streams = [name for name in written if name == "-" or _is_stream(name)]
-    for name in (*streams, *(name for name in written if name not in streams)):
-        identity = _identity(name, 1)
-        if identity is not None and identity in taken:
-            shown = "standard output's file" if name == "-" else name
-            raise OptionError(
-                f"{shown} would be overwritten while it is in use. Pick another name."
-            )
-        if name not in streams:
-            _, trial = _places(name)
-            _open(trial, "xb", name).close()
+    for group in streams, *([name] for name in written if name not in streams):
+        # Streams may share a file with one another.
+        identities = {_identity(name, 1): name for name in group}
+        for identity in identities.keys() & taken - {None}:
+            name = "standard output's file" if identities[identity] == "-" else identities[identity]
+            raise OptionError(f"{name} would be overwritten while it is in use. Pick another name.")
+        taken.update(identities)
+        if group is not streams:
+            _, trial = _places(group[0])
+            _open(trial, "xb", group[0]).close()
             trial.unlink()
-            taken.add(identity)
-        elif name is streams[-1]:  # they may share a file with one another
-            taken.update(_identity(each, 1) for each in streams)
 
 
 def _identity(name: str, standard: int) -> object:

@@ -81,7 +81,9 @@ _FILE_NAME = re.compile(
 )
 
 
-def read_sequences(source: Source, stream_name: str = "", spill: int | None = None) -> SequenceSet:
+def read_sequences(
+    source: Source, stream_name: str = "", spill: int | None = None, keep_empty: bool = False
+) -> SequenceSet:
     """Every record of a sequence file or a made database; "-" is standard input.
 
     Past `spill` bytes, they are kept in a temporary file.
@@ -89,7 +91,7 @@ def read_sequences(source: Source, stream_name: str = "", spill: int | None = No
     with opened(source, stream_name) as file:
         if made := open_database(file):
             return made.sequences
-        return concatenate(parse_blocks(file, *text_blocks(file)), spill)
+        return concatenate(parse_blocks(file, *text_blocks(file), keep_empty), spill)
 
 
 def read_joined(paths: Sequence[str | os.PathLike[str]]) -> SequenceSet:
@@ -154,10 +156,12 @@ def parse_blocks(
             "Give FASTA, FASTQ, GenBank, EMBL or Swiss-Prot."
         )
     elif head.startswith(b"@"):
-        yield from parse_fasta(fastq_as_fasta(blocks, source), source, bare_name)
+        yield from parse_fasta(
+            fastq_as_fasta(blocks, source), source, bare_name, keep_empty=keep_empty
+        )
     elif ENTRY_START.search(head.partition(b"\n>")[0]):
         fasta = entries_as_fasta(blocks, source)
-        yield from parse_fasta(fasta, source, bare_name, number_lines=False)
+        yield from parse_fasta(fasta, source, bare_name, number_lines=False, keep_empty=keep_empty)
     else:
         yield from parse_fasta(blocks, source, bare_name)
         _warn_of_uneven_lines(head, source)
@@ -188,7 +192,9 @@ def _warn_of_uneven_lines(head: bytes, source: str) -> None:
         )
 
 
-def as_sequences(source: object, default_name: str, spill: int | None = None) -> SequenceSet:
+def as_sequences(
+    source: object, default_name: str, spill: int | None = None, keep_empty: bool = False
+) -> SequenceSet:
     """Clean sequences from a path, an open file, text, Biopython objects, or several of those.
 
     A lone sequence with no name is called `default_name`, and several are numbered after it.
@@ -197,7 +203,7 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
     if isinstance(source, SequenceSet):
         return source
     if is_path(source):
-        return read_sequences(source, spill=spill)
+        return read_sequences(source, "", spill, keep_empty)
     if paths := paths_in(source):
         return read_joined(paths)
     if default_name == "subject" and isinstance(source, str) and _WORD.fullmatch(source):
@@ -210,7 +216,7 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
         source = io.BytesIO(_encoded(source))
     if isinstance(source, io.IOBase) or hasattr(source, "read"):
         stream: Any = source
-        return read_sequences(stream, default_name, spill)
+        return read_sequences(stream, default_name, spill, keep_empty)
 
     records: Iterable[tuple[str, object]]
     if _is_biopython(source, "Seq", "MutableSeq") or _is_biopython(source, "SeqRecord"):
@@ -227,7 +233,10 @@ def as_sequences(source: object, default_name: str, spill: int | None = None) ->
     else:
         raise _wrong_type_error(default_name, source)
     blocks = line_blocks(_fasta_pieces(records, default_name), default_name)
-    return concatenate(parse_fasta(blocks, default_name, default_name, number_lines=False), spill)
+    names = default_name, default_name
+    return concatenate(
+        parse_fasta(blocks, *names, number_lines=False, keep_empty=keep_empty), spill
+    )
 
 
 def paths_in(source: object) -> list[str | os.PathLike[str]]:

@@ -6,7 +6,7 @@ masked letter is just another row, and a position-specific matrix a table with m
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Costs:
     bonus: int = 0  # for a pair with the mark that stands at a sequence's ends
 
     @classmethod
+    @lru_cache
     def of(cls, scoring: Scoring, mask_lowercase: bool = False) -> "Costs":
         size, rows, codes = (
             scoring.alphabet.size,
