@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from harness import BENCH, CORES, ToolError, existing, positive, progress, table, write_report
+from numpy.typing import NDArray
 from phylo_tools import (
     MODEL,
     Workload,
@@ -35,6 +36,7 @@ from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ShaderLikelihood
 from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
 
 Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is within its bounds
@@ -117,7 +119,7 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
 
     def work(likelihood: Likelihood, _stop: object) -> list[Any]:
         assert isinstance(likelihood, ShaderLikelihood)
-        sampler = _begun(start, patterns.taxa, likelihood)
+        sampler = _begun(start, patterns.states, likelihood)
         submissions: list[float] = []
         likelihood.scheduler.on_submission = lambda _kind, _cells, ms: submissions.append(ms)
         seconds = _step_for(options.seconds / 10, sampler, likelihood)
@@ -146,7 +148,7 @@ def sizes(options: argparse.Namespace, folder: Path) -> Report:
     rows = []
     for taxa, sites in product((4, 12, 50), (50, 200, 800, 3200, 12800)):
         patterns, start = _inputs(simulate(taxa, sites, folder))
-        work = partial(_generations_per_second, start, patterns.taxa, options.seconds / 60)
+        work = partial(_generations_per_second, start, patterns.states, options.seconds / 60)
         rates = [with_likelihood(work, patterns, 4, 8, each) for each in back_ends.values()]
         rows.append([taxa, f"{len(patterns):,}", *(f"{rate:,.0f}" for rate in rates)])
     return rows, ["Generations a second", table(["Taxa", "Patterns", *back_ends], rows)], True
@@ -157,8 +159,8 @@ def _inputs(workload: Workload) -> tuple[Patterns, Edges]:
     return Patterns.of(data.states), read_tree(workload.tree or "", data.names)
 
 
-def _begun(start: Edges, taxa: int, likelihood: Likelihood) -> Sampler:
-    sampler = Sampler(taxa, parse_model(MODEL), ChainOptions(), start)
+def _begun(start: Edges, states: NDArray[np.uint8], likelihood: Likelihood) -> Sampler:
+    sampler = Sampler(Parsimony(states), parse_model(MODEL), ChainOptions(), start)
     sampler.begin(likelihood)
     return sampler
 
@@ -172,9 +174,9 @@ def _step_for(seconds: float, sampler: Sampler, likelihood: Likelihood) -> float
 
 
 def _generations_per_second(
-    start: Edges, taxa: int, seconds: float, likelihood: Likelihood, _stop: object
+    start: Edges, states: NDArray[np.uint8], seconds: float, likelihood: Likelihood, _stop: object
 ) -> float:
-    sampler = _begun(start, taxa, likelihood)
+    sampler = _begun(start, states, likelihood)
     spent = _step_for(seconds, sampler, likelihood)
     return sampler.generation / spent
 

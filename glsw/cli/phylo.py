@@ -44,9 +44,10 @@ def register(commands: Commands) -> None:
     parser.foreign_options = _MRBAYES_OPTIONS
     add = parser.add_argument
     add("alignment", metavar="ALIGNMENT", help="NEXUS, FASTA or PHYLIP, or - for stdin")
-    add("--model", default=DEFAULT_MODEL, metavar="JC|K80|HKY|GTR[+I][+G4]",
-        help=f"braces fix values: 'K80{{4}}+G4{{0.5}}' ({DEFAULT_MODEL})")  # fmt: skip
-    add("--tree", metavar="FILE", help="the tree to score, or to start from (random trees)")
+    add("--model", default=DEFAULT_MODEL, metavar="MODEL",
+        help=f"JC, F81, K80, HKY, TNe, TN, SYM or GTR, with +F, +I, +G4; braces fix "
+        f"values: 'K80{{4}}+G4{{0.5}}' ({DEFAULT_MODEL})")  # fmt: skip
+    add("--tree", metavar="FILE", help="the tree to score, or to start from (parsimony trees)")
     add("--score", action="store_true", help="only print the log-likelihood of --tree")
 
     add = parser.add_argument_group("sampling").add_argument

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 
+import numpy as np
+
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import check_outputs
 from glsw.options import DeviceOptions, parse_device, require_positive
@@ -20,6 +22,7 @@ from glsw.phylo.io.newick import read_tree
 from glsw.phylo.likelihood import Likelihood, NoData, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
@@ -63,9 +66,11 @@ def score_tree(
     frame_budget: float | None = None,
 ) -> float:
     """The log-likelihood of a tree, under a model with a value for every parameter."""
-    fixed = parse_model(model).fixed()
+    choice = parse_model(model)
+    choice.fixed()
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
     data = _read(alignment)
+    fixed = choice.for_data(data.states).fixed()
     request = Chain(0, Tree.of(read_tree(tree, data.names)), fixed).whole_request()
     (value,) = with_likelihood(
         lambda likelihood, _stop: likelihood.evaluate([request]),
@@ -111,8 +116,9 @@ def sample_trees(
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
     require_positive("checkpoint-every", checkpoint_every)
     data = _read(alignment)
-    start = None if tree is None else read_tree(tree, data.names)
-    sampler = Sampler(len(data.names), choice, options, start)
+    start = None if tree is None else read_tree(tree, data.names, need_lengths=False)
+    guide = Parsimony(np.ones((len(data.names), 50), np.uint8) if prior_only else data.states)
+    sampler = Sampler(guide, choice.for_data(data.states), options, start)
     checkpoint = None
     if prefix is not None:
         checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)

@@ -136,14 +136,27 @@ def test_the_starting_tree_is_not_overwritten(sample):
     assert "con.nwk would be overwritten" in err
 
 
-def test_resumes_a_checkpoint_of_version_1(sample):
-    shutil.copy(SAVED, "alignment.nex.checkpoint")
-    assert "at generation 45" in sample(100).err
-    sample(100, "--prefix", "whole")
-    for resumed, whole in zip(
-        *(document(f"{p}.checkpoint")["runs"] for p in ("alignment.nex", "whole")), strict=True
-    ):
-        assert resumed["rows"][-1] == pytest.approx(whole["rows"][-1])
+@pytest.mark.parametrize("version", [1, 2])
+def test_resumes_a_checkpoint_of_each_version(sample, version):
+    saved = SAVED.with_name(f"phylo_version_{version}.checkpoint")
+    shutil.copy(saved, "alignment.nex.checkpoint")
+    assert "at generation 45" in sample(45 + 1).err
+    before, after = document(saved)["runs"], document("alignment.nex.checkpoint")["runs"]
+    for old, new in zip(before, after, strict=True):
+        assert new["rows"] == old["rows"]
+        assert sum(tuning[1] for tuning in new["tunings"][0]) == 46
+        lengths = [{x for chain in run["chains"] for x in chain["tree"][3]} for run in (old, new)]
+        assert len(lengths[0] & lengths[1]) > 10
+    assert sample(100).code == 0
+
+
+def test_a_starting_tree_may_lack_lengths(sample, glsw):
+    Path("bare.nwk").write_text(re.sub(r":0\.0\d+", "", TRUE_TREE))
+    assert sample(10, "--tree", "bare.nwk", "--model", "TN+F+I+G4").code == 0
+    assert "nan" not in Path("alignment.nex.run1.t").read_text()
+    assert "1.200000e-01" in Path("alignment.nex.run1.t").read_text()
+    scored = glsw("phylo", "alignment.nex", "--score", "--tree", "bare.nwk", "--model", "JC")
+    assert "has no length" in scored.err
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
 from glsw.phylo.mcmc import Chain
 from glsw.phylo.mcmc.moves import moves_for
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import Hardware
 
@@ -145,7 +146,7 @@ def test_incremental_values_equal_fresh_ones(arena, kernel):
     chains = [Chain(n, Tree.random(18, 0.1, rng), choice.start, choice.free) for n in range(2)]
     for chain in chains:
         chain.begin(likelihood.evaluate([chain.whole_request()])[0])
-    moves, outcomes = moves_for(18, choice.free), set()
+    moves, outcomes = moves_for(18, choice.free, Parsimony(states)), set()
     for _ in range(80):
         picked = rng.choices(moves, [move.weight for move in moves], k=2)
         asked = [(c, c.propose(m, rng, m.width)) for c, m in zip(chains, picked, strict=True)]
@@ -315,3 +316,18 @@ def test_a_true_opengl_3_3_driver(tmp_path):
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.stderr == ""
     assert float(result.stdout.split()[-1]) == pytest.approx(-7503.7389, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),  # from IQ-TREE 2.0.7
+    [
+        ("F81+F", -7882.5210),
+        ("TN{3,6}+F+I{0.2}+G4{0.5}", -7272.0593),
+        ("TNe{3,6}", -7635.1453),
+        ("SYM{1.5,6,0.8,0.4,9}+G4{0.5}", -7309.6686),
+    ],
+)
+def test_models_as_iqtree_prints_them(model, expected):
+    data, edges = sequences(ordinary()[0]), ordinary()[1]
+    found = glsw.score_tree(data, format_tree(edges, list(data)), model)
+    assert found == pytest.approx(expected, abs=1e-4)

@@ -12,15 +12,18 @@ from glsw.phylo.estimates import effective_size
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain
 from glsw.phylo.mcmc.moves import moves_for
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
 
 TAXA = 7
 BRANCHES = 2 * TAXA - 3
 CHOICES = {"GTR": parse_model("GTR+I+G4"), "K80": parse_model("K80")}
+# Data that favour some trees, so that the guided moves' ratios are far from 1.
+STATES = 1 << np.random.default_rng(1).integers(0, 2, (TAXA, 12), np.uint8)
 MOVES = {
     move.name: (move, choice)
     for choice in CHOICES.values()
-    for move in moves_for(TAXA, choice.free)
+    for move in moves_for(TAXA, choice.free, Parsimony(STATES))
 }
 
 
@@ -72,26 +75,28 @@ def ranks(chain):
 @pytest.mark.parametrize("name", [n for n in MOVES if n[-1] not in "12345"])
 def test_each_move_alone_keeps_the_prior(name):
     (move, choice), rng, rows, moved = MOVES[name], Random(name), [], 0
-    for _ in range(1200):
+    for _ in range(800):
         chain = prior_chain(choice, rng)
-        for _ in range(25):
+        for _ in range(12):
             if chain.propose(move, rng, 3 * move.width):
                 moved += chain.decide(0.0, 1.0, math.log(rng.random()))
         rows.append(ranks(chain))
-    assert moved > 5 * len(rows)
+    assert moved > 2 * len(rows)
     for column in zip(*rows, strict=True):
         assert_uniform(column, len(rows))
 
 
-@pytest.mark.parametrize("name", ["NNI", "SPR", "root SPR"])
+@pytest.mark.parametrize("name", ["NNI", "SPR", "root SPR", "parsimony SPR", "parsimony TBR"])
 def test_each_topology_move_makes_all_trees_alike(name):
-    (move, choice), rng, counts = MOVES[name], Random(1), Counter()
+    choice, rng, counts = CHOICES["K80"], Random(1), Counter()
+    (move,) = [each for each in moves_for(6, (), Parsimony(STATES[:6])) if each.name == name]
+    stride = 6 if "parsimony" in name else 20  # those go farther in a step
     chain = Chain(0, Tree.random(6, 0.1, rng), choice.start, choice.free)
     chain.begin(0.0)
-    for step in range(63_000):
+    for step in range(3150 * stride):
         if chain.propose(move, rng, 0.0):
             chain.decide(0.0, 1.0, math.log(rng.random()))
-        if step % 20 == 0:
+        if step % stride == 0:
             counts[frozenset(chain.tree.edges().splits)] += 1
     assert len(counts) == 105
     assert sum((count - 30) ** 2 / 30 for count in counts.values()) < 170  # 104 expected

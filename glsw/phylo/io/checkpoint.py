@@ -22,7 +22,7 @@ from glsw.phylo.mcmc import Chain, Run, Sampler
 from glsw.phylo.mcmc.moves import Tuning
 from glsw.phylo.mcmc.tree import Tree
 
-FORMAT, VERSION = "glsw phylo checkpoint", 1
+FORMAT, VERSION = "glsw phylo checkpoint", 2
 
 START_AGAIN = "Pick another --prefix, or give --overwrite to start again."
 
@@ -35,7 +35,7 @@ class Checkpoint:
         choice = sampler.choice
         self._inputs = {
             "alignment": _digest(alignment.names, alignment.states.tobytes()),
-            "model": _digest([choice.free, astuple(choice.start)]),
+            "model": _digest([choice.free, _values(choice.start)]),
             "starting tree": start and _digest([start.parents, start.lengths]),
         }
 
@@ -61,6 +61,8 @@ class Checkpoint:
             if document["format"] != FORMAT:
                 raise ValueError(document["format"])
             self._check(document)
+            if document["version"] == 1:
+                _upgrade(document, self._sampler)
             self._sampler.generation = int(document["generation"])
             for number, run in enumerate(self._sampler.runs):
                 _restore_run(run, number, document["runs"][number], self._sampler.choice.free)
@@ -100,6 +102,21 @@ class Checkpoint:
             )
 
 
+def _values(model: Model) -> tuple[Any, ...]:
+    """As version 1 had them, unless the model is one that it lacked."""
+    values = astuple(model)
+    return values[:5] if values[5:] == astuple(Model())[5:] else values
+
+
+def _upgrade(document: dict[str, Any], sampler: Sampler) -> None:
+    """Version 1 had one model to a chain, and lacked the guided moves, which come last."""
+    fresh = [(move.width,) for move in sampler.moves if move.name.startswith("parsimony")]
+    for run in document["runs"]:
+        run["tunings"] = [row + fresh for row in run["tunings"]]
+        for chain in run["chains"]:
+            chain["models"] = [chain.pop("model")]
+
+
 def _digest(value: object, more: bytes = b"") -> str:
     # Rounded, because Python's versions differ in the last bit of a sum.
     rounded = json.loads(json.dumps(value), parse_float=lambda text: f"{float(text):.10g}")
@@ -121,7 +138,7 @@ def _chain_record(chain: Chain) -> dict[str, Any]:
     tree = chain.tree
     return {
         "tree": (tree.parents, tree.left, tree.right, tree.lengths),
-        "model": asdict(chain.model),
+        "models": [asdict(chain.model)],
     }
 
 
@@ -133,7 +150,7 @@ def _restore_run(run: Run, number: int, record: dict[str, Any], free: tuple[str,
         saved = record["chains"][rank]
         values: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
-            for name, value in saved["model"].items()
+            for name, value in saved["models"][0].items()
         }
         chain_number = number * len(run.chains) + rank
         run.chains[rank] = Chain(chain_number, Tree(*saved["tree"]), Model(**values), free)

@@ -65,10 +65,13 @@ class _Node:
     length: float | None = None
 
 
-def read_tree(source: str | os.PathLike[str], names: Sequence[str]) -> Edges:
+def read_tree(
+    source: str | os.PathLike[str], names: Sequence[str], need_lengths: bool = True
+) -> Edges:
     """An unrooted binary tree of `names`, from Newick text or a Newick or NEXUS file.
 
-    It has 2n - 2 nodes, and its root is an inner node with three children.
+    It has 2n - 2 nodes, and its root is an inner node with three children. Unless lengths are
+    needed, a missing one is NaN.
     """
     if isinstance(source, str) and _is_tree_text(source):
         text, where = source, "the tree"
@@ -83,7 +86,7 @@ def read_tree(source: str | os.PathLike[str], names: Sequence[str]) -> Edges:
     numbers = dict(zip(tips, _taxon_numbers(labels, names, where), strict=True))
     if len(names) < 3:
         raise InputError(f"{where}: has fewer than 3 taxa, which make no unrooted tree.")
-    return _unrooted(nodes, numbers, where)
+    return _unrooted(nodes, numbers, where, need_lengths)
 
 
 def format_tree(edges: Edges, labels: Sequence[str], comments: Sequence[str] = ()) -> str:
@@ -222,7 +225,7 @@ def _taxon_numbers(labels: list[str], names: Sequence[str], source: str) -> list
     return numbers
 
 
-def _unrooted(nodes: list[_Node], tips: dict[_Node, int], source: str) -> Edges:
+def _unrooted(nodes: list[_Node], tips: dict[_Node, int], source: str, need_lengths: bool) -> Edges:
     edges = Edges([-1] * len(tips), [0.0] * len(tips))
 
     def join(members: list[int]) -> int:
@@ -243,13 +246,13 @@ def _unrooted(nodes: list[_Node], tips: dict[_Node, int], source: str) -> Edges:
             members.append(join([members.pop(), members.pop()]))
         if node is root:
             break
-        if node.length is None:
+        if node.length is None and need_lengths:
             branch = f"to {shown(node.label or '')}" if node in tips else "above a group of taxa"
             raise InputError(
                 f"{source}: the branch {branch} has no length. Give a tree with branch lengths."
             )
         numbers[node] = members[0]
-        edges.lengths[members[0]] += node.length
+        edges.lengths[members[0]] += math.nan if node.length is None else node.length
     if len(members) == 3:
         join(members)
     else:  # a two-way root lies on a branch, whose halves become one

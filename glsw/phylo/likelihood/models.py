@@ -24,6 +24,7 @@ LEAST_SHARE = 1e-6  # of a frequency or a rate
 
 _COLUMNS = {
     "kappa": ["kappa"],
+    "kappa_ct": ["kappa(C<->T)"],
     "rates": [f"r({a}<->{b})" for a, b in ("AC", "AG", "AT", "CG", "CT", "GT")],
     "frequencies": [f"pi({base})" for base in "ACGT"],
     "alpha": ["alpha"],
@@ -31,17 +32,24 @@ _COLUMNS = {
 }
 _FAMILIES = {
     "JC": (),
+    "F81": ("frequencies",),
     "K80": ("kappa",),
+    "TNE": ("kappa", "kappa_ct"),
+    "TN": ("kappa", "kappa_ct", "frequencies"),
+    "SYM": ("rates",),
     "HKY": ("kappa", "frequencies"),
     "GTR": ("rates", "frequencies"),
 }
-_ALIASES = {"JC69": "JC", "K2P": "K80", "HKY85": "HKY"}
-_SUFFIXES = {"F": "frequencies", "FQ": "frequencies", "I": "pinv", "G": "alpha", "G4": "alpha"}
-_STARTS = {"kappa": 1.0, "alpha": 1.0, "pinv": 0.1}
+_ALIASES = {"JC69": "JC", "K2P": "K80", "HKY85": "HKY", "TN93": "TN", "TRN": "TN"}
+_SUFFIXES = {"I": "pinv", "G": "alpha", "G4": "alpha"}
+_SUFFIXES |= dict.fromkeys(("F", "FQ", "FO", "FU"), "frequencies")
+_STARTS = {"kappa": 1.0, "kappa_ct": 1.0, "alpha": 1.0, "pinv": 0.1}
+_LEAST_COUNTED = 1e-4  # IQ-TREE's floor for the frequency of a base
 _EXAMPLES = {
     "kappa": "{4.0} after the name",
+    "kappa_ct": "for TN, two values such as {4.0,6.0}",
     "rates": "{1.5,6.0,0.8,0.4,9.0} after the name",
-    "frequencies": "+F{0.3,0.2,0.2,0.3} or +FQ",
+    "frequencies": "+F, +F{0.3,0.2,0.2,0.3} or +FQ",
     "pinv": "+I{0.2}",
     "alpha": "+G4{0.5}",
 }
@@ -57,6 +65,7 @@ class Model:
     kappa: float | None = None  # stands in for `rates`
     alpha: float | None = None
     pinv: float = 0.0
+    kappa_ct: float | None = None  # with it, `kappa` is for A<->G alone
 
     @property
     def categories(self) -> int:
@@ -70,8 +79,8 @@ class Model:
     @property
     def eigensystem(self) -> tuple[Floats, Floats, Floats]:
         """P(t)[i, j] = (i == j) + the sum over k of expm1(values[k] t) right[k, i] left[k, j]."""
-        kappa = self.kappa
-        rates = self.rates if kappa is None else (1.0, kappa, 1.0, 1.0, kappa, 1.0)
+        ag, ct = self.kappa, self.kappa_ct
+        rates = self.rates if ag is None else (1.0, ag, 1.0, 1.0, ag if ct is None else ct, 1.0)
         return _eigensystem(rates, self.frequencies)
 
     @cached_property
@@ -122,6 +131,12 @@ class ModelChoice:
     start: Model
     free: tuple[str, ...]
     text: str = field(compare=False)
+    counts_bases: bool = False  # +F, whose frequencies are those of the data
+
+    def for_data(self, states: NDArray[np.uint8]) -> "ModelChoice":
+        if not self.counts_bases:
+            return self
+        return replace(self, start=replace(self.start, frequencies=base_frequencies(states)))
 
     @property
     def columns(self) -> list[str]:
@@ -143,25 +158,46 @@ def parse_model(text: str) -> ModelChoice:
     (family, values), *suffixes = _terms(text)
     family = _ALIASES.get(family, family)
     if family not in _FAMILIES:
-        _refuse(text, "Choose from JC, K80, HKY and GTR, with +I and +G4")
+        _refuse(text, "Choose from JC, F81, K80, HKY, TNe, TN, SYM and GTR, with +F, +I and +G4")
     given: dict[str, Values | None] = dict.fromkeys(_FAMILIES[family])
     if values is not None:
-        if family == "JC":
-            _refuse(text, "JC has no parameters. Drop the braces")
-        given[_FAMILIES[family][0]] = values
+        given |= _exchange_values(text, family, values)
     seen = set()
     for suffix, values in suffixes:
         name = _SUFFIXES.get(suffix)
-        if name is None or name in seen or (suffix == "FQ" and values):
-            _refuse(text, f"+{suffix} does not fit. Add +I, +G4, +F{{...}} or +FQ, each once")
-        if suffix == "F" and values is None:
-            _refuse(text, "+F needs four frequencies in braces. Drop it to have them sampled")
+        if name is None or name in seen or (suffix in ("FQ", "FO") and values):
+            _refuse(text, f"+{suffix} does not fit. Add +I, +G4, and +F, +FO or +FQ, each once")
+        if suffix == "FU" and values is None:
+            _refuse(text, "+FU needs four frequencies in braces")
         seen.add(name)
-        given[name] = EQUAL_FREQUENCIES if suffix == "FQ" else values
+        given[name] = values or (EQUAL_FREQUENCIES if suffix in ("F", "FQ") else None)
     free = tuple(name for name in _COLUMNS if name in given and given[name] is None)
     settings: dict[str, Any] = {name: _STARTS[name] for name in free if name in _STARTS}
     settings |= {name: _checked(text, name, each) for name, each in given.items() if each}
-    return ModelChoice(replace(Model(), **settings), free, text)
+    return ModelChoice(replace(Model(), **settings), free, text, ("F", None) in suffixes)
+
+
+def base_frequencies(states: NDArray[np.uint8]) -> Values:
+    """As IQ-TREE counts them: in eight rounds, which share out each ambiguous letter and gap."""
+    counts = sum(np.bincount(row, minlength=16) for row in states)
+    allowed, shares = (np.arange(1, 16)[:, None] >> np.arange(4)) & 1, np.full(4, 0.25)
+    for _ in range(8):
+        parts = allowed * np.maximum(shares, 1e-300)
+        shares = np.asarray(counts)[1:] @ (parts / parts.sum(axis=1, keepdims=True)) / states.size
+    shares = np.maximum(shares, _LEAST_COUNTED)
+    shares[shares.argmax()] += 1 - shares.sum()
+    return tuple(shares.tolist())
+
+
+def _exchange_values(text: str, family: str, values: Values) -> dict[str, Values]:
+    """What the braces after a model's name fix."""
+    if family in ("JC", "F81"):
+        _refuse(text, f"{family} has no parameters that go there. Drop the braces")
+    if "kappa_ct" not in _FAMILIES[family]:
+        return {_FAMILIES[family][0]: values}
+    if len(values) != 2:
+        _refuse(text, "Give TN two rates, AG and CT, relative to the transversions")
+    return {"kappa": values[:1], "kappa_ct": values[1:]}
 
 
 def _terms(text: str) -> list[tuple[str, Values | None]]:

@@ -16,15 +16,13 @@ from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood import NO_SLOT, Likelihood, Request, slot_count
 from glsw.phylo.likelihood.models import LEAST_ALPHA, LEAST_SHARE, MOST_ALPHA, Model, ModelChoice
 from glsw.phylo.mcmc.moves import Move, Tuning, moves_for
-from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, Tree
+from glsw.phylo.mcmc.parsimony import Parsimony
+from glsw.phylo.mcmc.starts import Starts
+from glsw.phylo.mcmc.tree import ROOT, Tree
 from glsw.phylo.options import ChainOptions
 from glsw.phylo.samples import Samples
 
 _TREE_LENGTH_RATE = 0.1
-
-
-_STARTING_LENGTH = 0.02
-_SHORTEST_START = 1e-6
 
 
 def tree_prior(lengths: list[float]) -> float:
@@ -45,7 +43,7 @@ def model_prior(model: Model, free: tuple[str, ...]) -> float:
         value = getattr(model, name)
         if name == "alpha":  # exponential, with mean 1
             total += -value if LEAST_ALPHA <= value <= MOST_ALPHA else -inf
-        elif name == "kappa":  # kappa / (1 + kappa) is uniform
+        elif name in ("kappa", "kappa_ct"):  # kappa / (1 + kappa) is uniform
             total += -2 * log1p(value) if LEAST_SHARE <= value <= 1 / LEAST_SHARE else -inf
         elif name == "pinv":
             total += 0.0 if LEAST_SHARE <= value <= 1 - LEAST_SHARE else -inf
@@ -134,25 +132,27 @@ class Run:
 
 class Sampler:
     def __init__(
-        self, taxa: int, choice: ModelChoice, options: ChainOptions, start: Edges | None = None
+        self,
+        guide: Parsimony,
+        choice: ModelChoice,
+        options: ChainOptions,
+        start: Edges | None = None,
     ) -> None:
-        """With no `start`, every chain has a random tree of its own."""
+        """With no `start`, every chain has a quick parsimony tree of its own."""
         self.choice, self.options = choice, options
         self.generation = 0
-        self.moves = moves_for(taxa, choice.free)
+        self.moves = moves_for(guide.taxa, choice.free, guide)
         total = sum(move.weight for move in self.moves)
         self._thresholds = list(accumulate(move.weight / total for move in self.moves))[:-1]
         self._heats = [1 / (1 + options.heating * rank) for rank in range(options.chains)]
-        if start is not None:
-            lengths = [min(max(each, _SHORTEST_START), LONGEST_BRANCH) for each in start.lengths]
-            start = Edges(start.parents, lengths)
-        self.runs = [self._new_run(number, taxa, start) for number in range(options.runs)]
+        starts = Starts(guide, start)
+        self.runs = [self._new_run(number, starts) for number in range(options.runs)]
 
-    def _new_run(self, number: int, taxa: int, start: Edges | None) -> Run:
+    def _new_run(self, number: int, starts: Starts) -> Run:
         rng, count = Random(f"{self.options.seed} {number}"), self.options.chains
         chains = []
         for rank in range(count):
-            tree = Tree.random(taxa, _STARTING_LENGTH, rng) if start is None else Tree.of(start)
+            tree = starts.draw(rng)
             chains.append(Chain(number * count + rank, tree, self.choice.start, self.choice.free))
         tunings = [[Tuning(move.width) for move in self.moves] for _ in chains]
         columns = ["Gen", "LnL", "LnPr", "TL", *self.choice.columns]

@@ -7,7 +7,10 @@ from math import exp, inf, lgamma, log
 from random import Random
 from typing import Any
 
-from glsw.phylo.likelihood.models import LEAST_SHARE, Model
+import numpy as np
+
+from glsw.phylo.likelihood.models import LEAST_SHARE, Floats, Model
+from glsw.phylo.mcmc.parsimony import ALL, Parsimony
 from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, SHORTEST_BRANCH, Tree
 
 _WIDEST = 12.0
@@ -20,6 +23,8 @@ Change = tuple[float, list[int]]
 
 _NOTHING: Change = (-inf, [])
 _JOSTLE = 0.4  # the width, in logarithms, of changes to the branches beside a new topology
+# A step of parsimony makes a guided proposal e to the power of one of these less likely.
+_WARPS = (0.3, 1.0)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Tuning:
         self.accepted_in_batch = 0
 
 
-def moves_for(taxa: int, free: tuple[str, ...]) -> list[Move]:
+def moves_for(taxa: int, free: tuple[str, ...], guide: Parsimony) -> list[Move]:
     """A change to the model recomputes every node, so those are kept to about one in ten."""
     moves = [
         Move("branch", 36, 1.5, scale_branch),
@@ -73,8 +78,8 @@ def moves_for(taxa: int, free: tuple[str, ...]) -> list[Move]:
     if taxa > 3:
         moves += [
             Move("NNI", 10, on_tree=interchange),
-            Move("SPR", 18, on_tree=regraft),
-            Move("root SPR", 8, on_tree=regraft_root),
+            Move("SPR", 14, on_tree=regraft),
+            Move("root SPR", 6, on_tree=regraft_root),
         ]
     for name in free:
         if size := {"rates": 6, "frequencies": 4}.get(name):
@@ -85,6 +90,11 @@ def moves_for(taxa: int, free: tuple[str, ...]) -> list[Move]:
             ]
         else:
             moves.append(Move(name, 2, 0.7, None, name, _scale_odds if name == "pinv" else _scale))
+    if taxa > 3:  # last, because checkpoints of version 1 hold the tunings of the moves above
+        moves += [
+            Move("parsimony SPR", 8, on_tree=partial(reconnect, guide, False)),
+            Move("parsimony TBR", 4, on_tree=partial(reconnect, guide, True)),
+        ]
     return moves
 
 
@@ -173,7 +183,7 @@ def regraft(tree: Tree, rng: Random, _width: float) -> Change:
     either direction that is open, and goes on with probability 1/2 until it meets a tip. A branch
     to a tip thus doubles the odds of both starting and stopping, so the way back is as likely.
     """
-    parents, lengths, taxa = tree.parents, tree.lengths, tree.taxa
+    parents, taxa = tree.parents, tree.taxa
     node = 1 + int(rng.random() * (2 * taxa - 4))
     node += node >= tree.left[ROOT]
     joint, target = parents[node], tree.sibling(node)
@@ -181,28 +191,48 @@ def regraft(tree: Tree, rng: Random, _width: float) -> Change:
     if origin == ROOT and target < taxa:
         return _NOTHING
     upward = origin != ROOT and (target < taxa or rng.random() < 0.5)
-    carried = lengths[joint if upward else target]
-    if not upward:
-        tree.set_length(target, lengths[joint])
-    vacated = target
-    tree.replace_child(origin, joint, target)
-
-    target, upward = _walk(tree, target, upward, rng)
-    tree.replace_child(parents[target], target, joint)
-    tree.replace_child(joint, vacated, target)
-    if upward:
-        tree.set_length(joint, lengths[target])
-    near = target if upward else joint
-    tree.set_length(near, carried)
-
+    target, arrives_upward = _walk_without(tree, node, upward, rng)
+    near = _move_joint(tree, node, target, upward, arrives_upward)
     ratio = _scale_length(tree, near, rng, _JOSTLE) + _scale_length(tree, node, rng, _JOSTLE)
-    stale = tree.lineage(joint)
-    return ratio, [each for each in tree.lineage(origin) if each not in stale] + stale
+    return ratio, _lineages(tree, origin, joint)
+
+
+def _walk_without(tree: Tree, node: int, upward: bool, rng: Random) -> tuple[int, bool]:
+    joint, sibling = tree.parents[node], tree.sibling(node)
+    tree.replace_child(tree.parents[joint], joint, sibling)
+    return _walk(tree, sibling, upward, rng)
+
+
+def _move_joint(tree: Tree, node: int, target: int, leaves_up: bool, arrives_up: bool) -> int:
+    """Put the parent of `node`, which has been taken out, above `target`.
+
+    It carries the first branch of its way along. Returns the node that is now below that branch.
+    """
+    joint, vacated, lengths = tree.parents[node], tree.sibling(node), tree.lengths
+    carried = lengths[joint if leaves_up else vacated]
+    if not leaves_up:
+        tree.set_length(vacated, lengths[joint])
+    tree.replace_child(tree.parents[target], target, joint)
+    tree.replace_child(joint, vacated, target)
+    if arrives_up:
+        tree.set_length(joint, lengths[target])
+    near = target if arrives_up else joint
+    tree.set_length(near, carried)
+    return near
+
+
+def _lineages(tree: Tree, *nodes: int) -> list[int]:
+    """Some inner nodes and all their ancestors, children first."""
+    stale: list[int] = []
+    for node in nodes:
+        seen = set(stale)
+        stale = [each for each in tree.lineage(node) if each not in seen] + stale
+    return stale
 
 
 def regraft_root(tree: Tree, rng: Random, _width: float) -> Change:
     """The same SPR, where the part that is cut off holds the root and walks down into the rest."""
-    parents, lengths, taxa = tree.parents, tree.lengths, tree.taxa
+    taxa = tree.taxa
     joint = taxa + int(rng.random() * (taxa - 2))
     first, behind = tree.left[joint], tree.right[joint]
     if first < taxa or (behind >= taxa and rng.random() < 0.5):
@@ -210,9 +240,20 @@ def regraft_root(tree: Tree, rng: Random, _width: float) -> Change:
     if first < taxa:
         return _NOTHING
     target, _ = _walk(tree, first, False, rng)
-    way = [target]
-    while way[-1] != first:
+    below, first = _reroot(tree, joint, target)
+    ratio = _scale_length(tree, below, rng, _JOSTLE) + _scale_length(tree, joint, rng, _JOSTLE)
+    return ratio, tree.lineage(first)
+
+
+def _reroot(tree: Tree, joint: int, target: int) -> tuple[int, int]:
+    """Move the top of a subtree down to the branch above `target`, carrying a branch along.
+
+    Returns the node below that branch, and the lowest node that is out of date.
+    """
+    parents, lengths, way = tree.parents, tree.lengths, [target]
+    while parents[way[-1]] != joint:
         way.append(parents[way[-1]])
+    first, behind = way[-1], tree.sibling(way[-1])
 
     # Every node on the way is turned over, and hangs from what was its child.
     carried, below, node = lengths[first], behind, way.pop()
@@ -223,8 +264,72 @@ def regraft_root(tree: Tree, rng: Random, _width: float) -> Change:
         below, node = node, following
     tree.replace_child(joint, first, below)
     tree.replace_child(joint, behind, target)
-    ratio = _scale_length(tree, below, rng, _JOSTLE) + _scale_length(tree, joint, rng, _JOSTLE)
-    return ratio, tree.lineage(first)
+    return below, first
+
+
+def reconnect(guide: Parsimony, both_ends: bool, tree: Tree, rng: Random, _width: float) -> Change:
+    """Cut a branch, and move one of its ends (SPR) or both (TBR) to where parsimony likes them.
+
+    The two parts are the same on the way back, and so are the costs of all ways to join them. The
+    Hastings ratio is that of the two draws, each of which leaves out the place that it starts from.
+    """
+    parents = tree.parents
+    node = 1 + int(rng.random() * (2 * tree.taxa - 3))
+    joint = parents[node]
+    if both_ends:
+        moves_upper = moves_lower = True
+    else:
+        moves_upper = node < tree.taxa or rng.random() < 0.5
+        moves_lower = not moves_upper
+    warp = _WARPS[int(rng.random() * len(_WARPS))]
+    if joint == ROOT:  # the upper part is one tip, so only the other end can move
+        return _reconnect_root(guide, tree, warp, rng)
+    origin, vacated = parents[joint], tree.sibling(node)
+    tree.replace_child(origin, joint, vacated)
+    rows, columns, costs = guide.costs(
+        tree, node, ALL if moves_upper else vacated, ALL if moves_lower else node
+    )
+    if len(costs) == 1:
+        return _NOTHING
+    drawn, ratio = _draw_other(-warp * costs.astype(float), rows.index(vacated) * len(columns), rng)
+    target, inside = rows[drawn // len(columns)], columns[drawn % len(columns)]
+    changed: list[int] = []
+    if target == vacated:
+        tree.replace_child(origin, vacated, joint)
+        tree.replace_child(joint, vacated, vacated)
+    else:
+        leaves_up, arrives_up = vacated not in tree.lineage(target), target in tree.lineage(origin)
+        near = _move_joint(tree, node, target, leaves_up, arrives_up)
+        ratio += _scale_length(tree, near, rng, _JOSTLE)
+        changed += joint, origin
+    if inside != node:
+        near, lowest = _reroot(tree, node, inside)
+        ratio += _scale_length(tree, near, rng, _JOSTLE)
+        changed.append(lowest)
+    return ratio + _scale_length(tree, node, rng, _JOSTLE), _lineages(tree, *changed)
+
+
+def _reconnect_root(guide: Parsimony, tree: Tree, warp: float, rng: Random) -> Change:
+    top = tree.left[ROOT]
+    tree.left[ROOT] = ROOT
+    _, columns, costs = guide.costs(tree, top)
+    tree.left[ROOT] = top
+    drawn, ratio = _draw_other(-warp * costs.astype(float), 0, rng)
+    near, lowest = _reroot(tree, top, columns[drawn])
+    ratio += _scale_length(tree, near, rng, _JOSTLE) + _scale_length(tree, top, rng, _JOSTLE)
+    return ratio, tree.lineage(lowest)
+
+
+def _draw_other(log_weights: Floats, present: int, rng: Random) -> tuple[int, float]:
+    """Any index but the present one, and the logarithm of the Hastings ratio."""
+    old, log_weights[present] = float(log_weights[present]), -inf
+    top = float(log_weights.max())
+    sums = np.exp(log_weights - top).cumsum()
+    drawn = int(sums.searchsorted(rng.random() * sums[-1], "right"))
+    forward = float(log_weights[drawn]) - top - log(sums[-1])
+    log_weights[present], log_weights[drawn] = old, -inf
+    top = float(log_weights.max())
+    return drawn, old - top - log(np.exp(log_weights - top).sum()) - forward
 
 
 def _walk(tree: Tree, node: int, upward: bool, rng: Random) -> tuple[int, bool]:
