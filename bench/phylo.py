@@ -35,9 +35,10 @@ from glsw.phylo.io.newick import Edges, read_tree
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ShaderLikelihood
-from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc import Sampler, whole_request
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
+from glsw.phylo.scheme import Scheme
 
 Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is within its bounds
 
@@ -126,7 +127,7 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
         errors = []
         exact = NumpyLikelihood(patterns, 4, 1)
         for chain in sampler.runs[0].chains:
-            (value,) = exact.evaluate([Chain(0, chain.tree, chain.model).whole_request()])
+            (value,) = exact.evaluate([whole_request(chain.tree, chain.models[0])])
             errors.append(abs(value - chain.log_likelihood))
         total, submitted = (
             1e6 * s / sampler.generation for s in (seconds, sum(submissions) / 1000)
@@ -135,7 +136,7 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
         return [likelihood.name, sampler.generation, *shares, f"{max(errors):.4f}"]
 
     device = DeviceOptions(parse_device(options.device))
-    rows = [with_likelihood(work, patterns, 4, 8, Hardware(device, k)) for k in options.kernels]
+    rows = [with_likelihood(work, [(patterns, 4)], 8, Hardware(device, k)) for k in options.kernels]
     header = ["Device", "Generations", "us each", "In submissions", "On the host", "Error in LnL"]
     return rows, [f"{workload.name}, {len(patterns):,} patterns", table(header, rows)], True
 
@@ -149,7 +150,7 @@ def sizes(options: argparse.Namespace, folder: Path) -> Report:
     for taxa, sites in product((4, 12, 50), (50, 200, 800, 3200, 12800)):
         patterns, start = _inputs(simulate(taxa, sites, folder))
         work = partial(_generations_per_second, start, patterns.states, options.seconds / 60)
-        rates = [with_likelihood(work, patterns, 4, 8, each) for each in back_ends.values()]
+        rates = [with_likelihood(work, [(patterns, 4)], 8, each) for each in back_ends.values()]
         rows.append([taxa, f"{len(patterns):,}", *(f"{rate:,.0f}" for rate in rates)])
     return rows, ["Generations a second", table(["Taxa", "Patterns", *back_ends], rows)], True
 
@@ -160,7 +161,7 @@ def _inputs(workload: Workload) -> tuple[Patterns, Edges]:
 
 
 def _begun(start: Edges, states: NDArray[np.uint8], likelihood: Likelihood) -> Sampler:
-    sampler = Sampler(Parsimony(states), parse_model(MODEL), ChainOptions(), start)
+    sampler = Sampler(Parsimony(states), Scheme.of(parse_model(MODEL)), ChainOptions(), start)
     sampler.begin(likelihood)
     return sampler
 

@@ -30,7 +30,7 @@ _MRBAYES_OPTIONS = {
 }
 _SAMPLING = (
     "generations", "runs", "chains", "seed", "sample_every", "burnin", "heating", "prior_only",
-    "overwrite", "checkpoint_every",
+    "overwrite", "checkpoint_every", "outgroup",
 )  # fmt: skip
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left{postfix}"
 _STATUS_SECONDS = 2.0  # on a terminal
@@ -48,6 +48,10 @@ def register(commands: Commands) -> None:
         help=f"JC, F81, K80, HKY, TNe, TN, SYM or GTR, with +F, +I, +G4; braces fix "
         f"values: 'K80{{4}}+G4{{0.5}}' ({DEFAULT_MODEL})")  # fmt: skip
     add("--tree", metavar="FILE", help="the tree to score, or to start from (parsimony trees)")
+    add("--partitions", metavar="FILE|NAME",
+        help="a NEXUS or RAxML-style file, or a partition that ALIGNMENT defines")  # fmt: skip
+    add("--apply-block", action="store_true",
+        help="the file's mrbayes block sets whatever the options leave unset")  # fmt: skip
     add("--score", action="store_true", help="only print the log-likelihood of --tree")
 
     add = parser.add_argument_group("sampling").add_argument
@@ -65,6 +69,7 @@ def register(commands: Commands) -> None:
     output = parser.add_argument_group("output")
     add = output.add_argument
     add("--prefix", metavar="NAME", help="of the files (the alignment's name, in this folder)")
+    add("--outgroup", metavar="TAXON", help="roots the written trees")
     add("--overwrite", action="store_true", default=None,
         help="start again, instead of resuming or refusing")  # fmt: skip
     add("--checkpoint-every", type=float, metavar="SECONDS", help=f"({CHECKPOINT_SECONDS:.0f})")
@@ -77,7 +82,8 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = {name: getattr(arguments, name) for name in ("device", "kernel", "frame_budget")}
+    shared = "device", "kernel", "frame_budget", "partitions", "apply_block"
+    settings = {name: getattr(arguments, name) for name in shared}
     (_score if arguments.score else _sample)(arguments, settings)
 
 
@@ -96,15 +102,23 @@ def _score(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
     from glsw.host.io.output import check_outputs, write_each, write_text
     from glsw.phylo.analysis import sample_trees
+    from glsw.phylo.io.alignment import read_alignment
+    from glsw.phylo.io.block import Block
     from glsw.phylo.io.plots import plot_trace, plot_tree
     from glsw.reports.plot import check_plot
 
     plots = [arguments.plot_trace, arguments.plot_tree]
     for name in filter(None, plots):
         check_plot(name)
-    check_outputs([arguments.alignment, arguments.tree], ["-", *filter(None, plots)])
+    check_outputs(
+        [arguments.alignment, arguments.tree, arguments.partitions], ["-", *filter(None, plots)]
+    )
     given = {name: getattr(arguments, name) for name in _SAMPLING}
     settings |= {name: value for name, value in given.items() if value is not None}
+    alignment = arguments.alignment
+    if arguments.apply_block:  # the progress bar needs its number of generations
+        alignment = read_alignment(alignment)
+        settings = Block(alignment).settings | settings
     length = Length(**{key: settings[key] for key in ("generations", "burnin") if key in settings})
     prefix = arguments.prefix
     if prefix is None:
@@ -112,7 +126,7 @@ def _sample(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 
     with closing(_Progress(length)) as progress:
         posterior = sample_trees(
-            arguments.alignment,
+            alignment,
             arguments.model,
             tree=arguments.tree,
             prefix=prefix,

@@ -5,9 +5,10 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from glsw.phylo.io.alignment import Alignment, read_alignment
 from glsw.phylo.io.checkpoint import START_AGAIN, Checkpoint
 from glsw.phylo.io.files import output_paths, write_samples, write_summary
 from glsw.phylo.io.newick import read_tree
-from glsw.phylo.likelihood import Likelihood, NoData, Patterns
+from glsw.phylo.likelihood import Likelihood, NoData
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain, Sampler
 from glsw.phylo.mcmc.parsimony import Parsimony
@@ -27,14 +28,18 @@ from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
     DEFAULT_MODEL,
+    SCORING_MODEL,
     ChainOptions,
     Hardware,
     Length,
+    Unset,
 )
+from glsw.phylo.plan import make_plan
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, summarise
 
 FileName = str | os.PathLike[str]
+Number = TypeVar("Number", int, float)
 OnProgress = Callable[[int, list[Samples]], None]
 
 _log = logging.getLogger("glsw")
@@ -59,23 +64,22 @@ class Posterior:
 def score_tree(
     alignment: object,
     tree: FileName,
-    model: str = "JC",
+    model: str = SCORING_MODEL,
     *,
+    partitions: FileName | None = None,
+    apply_block: bool = False,
     device: str | int = "auto",
     kernel: str = "auto",
     frame_budget: float | None = None,
 ) -> float:
     """The log-likelihood of a tree, under a model with a value for every parameter."""
-    choice = parse_model(model)
-    choice.fixed()
+    parse_model(model)  # a slip in it is reported before a long file is read
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
-    data = _read(alignment)
-    fixed = choice.for_data(data.states).fixed()
-    request = Chain(0, Tree.of(read_tree(tree, data.names)), fixed).whole_request()
-    (value,) = with_likelihood(
-        lambda likelihood, _stop: likelihood.evaluate([request]),
-        Patterns.of(data.states),
-        fixed.categories,
+    plan = make_plan(_read(alignment), model, partitions, apply_block, scoring=True)
+    requests = Chain(0, Tree.of(read_tree(tree, plan.data.names)), plan.scheme).whole_requests()
+    value = with_likelihood(
+        lambda likelihood, _stop: sum(likelihood.evaluate(requests)),
+        plan.parts,
         1,
         hardware,
         only_once=True,
@@ -97,6 +101,9 @@ def sample_trees(
     burnin: float = Length.burnin,
     heating: float = ChainOptions.heating,
     tree: FileName | None = None,
+    partitions: FileName | None = None,
+    apply_block: bool = False,
+    outgroup: str | None = None,
     prior_only: bool = False,
     prefix: FileName | None = None,
     overwrite: bool = False,
@@ -111,19 +118,34 @@ def sample_trees(
     With a `prefix`, results and checkpoints go to files, and an earlier call is resumed.
     `on_progress` gets the generation and the samples so far, on another thread.
     """
-    choice, length = parse_model(model), Length(generations, burnin)
-    options = ChainOptions(runs, chains, seed, sample_every, heating, bool(prior_only))
+    parse_model(model)  # a slip in it is reported before a long file is read
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
     require_positive("checkpoint-every", checkpoint_every)
-    data = _read(alignment)
+    plan = make_plan(_read(alignment), model, partitions, apply_block, outgroup)
+    data = plan.data
+
+    def settled(name: str, value: Number) -> Number:
+        return cast(Number, plan.settings.get(name, value)) if isinstance(value, Unset) else value
+
+    generations = settled("generations", generations)
+    length = Length(generations, settled("burnin", burnin))
+    options = ChainOptions(
+        settled("runs", runs),
+        settled("chains", chains),
+        settled("seed", seed),
+        settled("sample_every", sample_every),
+        settled("heating", heating),
+        bool(prior_only),
+    )
     start = None if tree is None else read_tree(tree, data.names, need_lengths=False)
     guide = Parsimony(np.ones((len(data.names), 50), np.uint8) if prior_only else data.states)
-    sampler = Sampler(guide, choice.for_data(data.states), options, start)
+    sampler = Sampler(guide, plan.scheme, options, start)
     checkpoint = None
     if prefix is not None:
-        checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)
-        inputs = [os.fspath(x) for x in (alignment, tree) if isinstance(x, str | os.PathLike)]
-        check_outputs(inputs, output_paths(prefix, runs))
+        checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, plan, start)
+        files = data.source if isinstance(alignment, Alignment) else alignment, tree, partitions
+        inputs = [os.fspath(x) for x in files if isinstance(x, str | os.PathLike)]
+        check_outputs(inputs, output_paths(prefix, options.runs))
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation
@@ -141,18 +163,19 @@ def sample_trees(
 
     if prior_only:
         hardware = Hardware(DeviceOptions("cpu"))
-    patterns = Patterns.of(data.states)
     _log.info(
         "%s",
-        f"{data.source}: {patterns.taxa:,} taxa, {data.states.shape[1]:,} sites, "
-        f"{len(patterns):,} patterns",
+        f"{data.source}: {len(data.names):,} taxa, {data.states.shape[1]:,} sites, "
+        f"{sum(len(patterns) for patterns, _ in plan.parts):,} patterns",
     )
-    name = with_likelihood(work, patterns, choice.start.categories, runs * chains, hardware)
+    name = with_likelihood(work, plan.parts, options.runs * options.chains, hardware)
 
     samples = [run.samples for run in sampler.runs]
     if prefix is not None:
-        write_samples(prefix, data.names, samples)
+        write_samples(prefix, data.names, samples, plan.outgroup)
     summary = summarise(data.names, samples, length.burnin)
+    if plan.outgroup is not None:
+        summary = replace(summary, consensus=summary.consensus.hung_beside(plan.outgroup))
     if prefix is not None:
         write_summary(prefix, summary)
     for warning in summary.warnings:

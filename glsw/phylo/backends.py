@@ -16,10 +16,23 @@ from glsw.buffers.memory import Arena
 from glsw.devices import DeviceThread, budget_ms, choose_device
 from glsw.errors import DeviceError, DeviceMemoryError, ShaderError
 from glsw.kernels.selftest import check_clearing, first_working, self_test
-from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns, Request, slot_count
+from glsw.phylo.likelihood import (
+    Likelihood,
+    NumpyLikelihood,
+    Part,
+    Partitioned,
+    Patterns,
+    Request,
+    slot_count,
+)
 from glsw.phylo.likelihood.models import Model
-from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood
-from glsw.phylo.mcmc import Chain
+from glsw.phylo.likelihood.shaders import (
+    ComputeLikelihood,
+    FragmentLikelihood,
+    PartitionedShaders,
+    ShaderLikelihood,
+)
+from glsw.phylo.mcmc import whole_request
 from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import Hardware
 from glsw.threads import result_of
@@ -28,7 +41,7 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger("glsw")
 
-_KERNELS: dict[str, Callable[[Arena, Patterns, int, int, float], Likelihood]] = {
+_KERNELS: dict[str, Callable[[Arena, Patterns, int, int, float], ShaderLikelihood]] = {
     "compute": ComputeLikelihood,
     "fragment": FragmentLikelihood,
 }
@@ -42,8 +55,7 @@ _ROUNDING = 2e-8  # of float32, for each site and branch; it adds up over sites
 
 def with_likelihood(
     work: Callable[[Likelihood, threading.Event], Result],
-    patterns: Patterns,
-    categories: int,
+    parts: list[Part],
     chains: int,
     hardware: Hardware,
     *,
@@ -55,7 +67,8 @@ def with_likelihood(
     once `work` has returned. `only_once` says that `work` makes a single evaluation.
     """
     options, stop = hardware.device, threading.Event()
-    is_brief = options.device == "auto" and (only_once or patterns.states.size < _SMALL["compute"])
+    size = sum(patterns.states.size for patterns, _ in parts)
+    is_brief = options.device == "auto" and (only_once or size < _SMALL["compute"])
 
     def opened() -> Device:
         if is_brief:
@@ -65,17 +78,18 @@ def with_likelihood(
     def objection(device: Device) -> str:
         if device.is_software:
             return f"there is no GPU, only software OpenGL ({device.name})"
-        return "" if _kernels(device, patterns, hardware) else "the alignment is small for this GPU"
+        return "" if _kernels(device, size, hardware) else "the alignment is small for this GPU"
 
     def on_cpu() -> Result:
-        return work(NumpyLikelihood(patterns, categories, chains), stop)
+        each = [NumpyLikelihood(*part, chains) for part in parts]
+        return work(each[0] if len(each) == 1 else Partitioned(each), stop)
 
     def on_device(device: Device, kernel: str) -> Result:
         device.memory_cap = options.gpu_memory
         with Arena(device) as arena:
             try:
                 budget = budget_ms(options, device)
-                likelihood = _open(arena, kernel, patterns, categories, chains, budget)
+                likelihood = _open(arena, kernel, parts, chains, budget)
             except DeviceError as error:
                 if options.needs_opengl or isinstance(error, ShaderError):
                     raise
@@ -87,7 +101,7 @@ def with_likelihood(
     with closing(DeviceThread("cpu" if is_brief else options.device)) as thread:
         attempts: list[Callable[[], Result]] = []
         if device := choose_device(options, opened, objection):
-            attempts = [partial(on_device, device, k) for k in _kernels(device, patterns, hardware)]
+            attempts = [partial(on_device, device, k) for k in _kernels(device, size, hardware)]
         attempts.append(on_cpu)
         try:
             return result_of(thread.submit(lambda: first_working(attempts)))
@@ -95,7 +109,7 @@ def with_likelihood(
             stop.set()
 
 
-def _kernels(device: Device, patterns: Patterns, hardware: Hardware) -> list[str]:
+def _kernels(device: Device, size: int, hardware: Hardware) -> list[str]:
     """Those to try, the fastest first."""
     if hardware.kernel == "compute" and not device.has_compute:
         raise DeviceError(
@@ -105,33 +119,37 @@ def _kernels(device: Device, patterns: Patterns, hardware: Hardware) -> list[str
     names = list(_KERNELS) if device.has_compute and hardware.kernel != "fragment" else ["fragment"]
     if hardware.device.needs_opengl:
         return names
-    return [name for name in names if patterns.states.size >= _SMALL[name]]
+    return [name for name in names if size >= _SMALL[name]]
 
 
-def _open(
-    arena: Arena, kernel: str, patterns: Patterns, categories: int, chains: int, budget: float
-) -> Likelihood:
+def _open(arena: Arena, kernel: str, parts: list[Part], chains: int, budget: float) -> Likelihood:
     device = arena.device
-    check_kernel(device, kernel, categories, budget)
-    needed = slot_count(patterns.taxa, chains) * len(patterns) * categories * _BYTES_PER_PARTIAL
+    for categories in sorted({categories for _, categories in parts}):
+        check_kernel(device, kernel, categories, budget)
+    needed = _partials(parts, chains) * _BYTES_PER_PARTIAL
     try:
         # Some drivers would spill into main memory, and crawl.
         if needed > (free := device.free_bytes() or needed):
             raise DeviceMemoryError(f"{device.name} has {free / 1e6:,.0f} MB free.")
-        likelihood = _KERNELS[kernel](arena, patterns, categories, chains, budget)
+        each = [_KERNELS[kernel](arena, *part, chains, budget) for part in parts]
     except DeviceMemoryError as error:
         raise DeviceMemoryError(
             f"{error} The partial likelihoods need {needed / 1e6:,.0f} MB. "
             "Use fewer --runs or --chains, or --device cpu."
         ) from error
-    noise = _ROUNDING * int(patterns.weights.sum()) * sqrt(2 * patterns.taxa)
+    sites = sum(int(patterns.weights.sum()) for patterns, _ in parts)
+    noise = _ROUNDING * sites * sqrt(2 * parts[0][0].taxa)
     if noise > 0.1:
         _log.warning(
             "with this many sites, single precision may put log-likelihoods off by about %.1f. "
             "--device cpu works in double precision.",
             noise,
         )
-    return likelihood
+    return each[0] if len(each) == 1 else PartitionedShaders(each, budget)
+
+
+def _partials(parts: list[Part], chains: int) -> int:
+    return sum(slot_count(p.taxa, chains) * len(p) * categories for p, categories in parts)
 
 
 def check_kernel(device: Device, kernel: str, categories: int, budget: float) -> None:
@@ -162,5 +180,5 @@ def _known_job(categories: int) -> tuple[Patterns, list[Request], list[float]]:
         tree = Tree.random(taxa, 0.0, rng)
         for node in range(1, len(tree.lengths)):
             tree.lengths[node] = rng.choice((1e-7, 0.003, 0.1, 0.6, 20.0, float(node < taxa)))
-        requests.append(Chain(number, tree, model).whole_request())
+        requests.append(whole_request(tree, model, number))
     return patterns, requests, NumpyLikelihood(patterns, categories, 2).evaluate(requests)

@@ -31,8 +31,12 @@ class Branch:
 
 @dataclass(frozen=True)
 class Consensus:
-    edges: Edges  # with mean lengths; the root is the first taxon's neighbour
+    edges: Edges  # with mean lengths; the root is the outgroup's or the first taxon's neighbour
     branches: list[Branch | None]  # by node; the root has none
+
+    def hung_beside(self, tip: int) -> "Consensus":
+        edges, owners = self.edges.hung_beside(tip)
+        return Consensus(edges, [self.branches[owner] for owner in owners])
 
     def support_labels(self, tips: int) -> list[str]:
         """For each inner node, its probability; never rounded up to certainty."""

@@ -6,8 +6,26 @@ from dataclasses import dataclass, replace
 from glsw.errors import OptionError
 from glsw.options import DeviceOptions, require_choice, require_whole
 
+
+class Unset:
+    """Marks a default, which a file may replace. The same value from the user stands."""
+
+
+class UnsetInt(int, Unset):
+    pass
+
+
+class UnsetFloat(float, Unset):
+    pass
+
+
+class UnsetText(str, Unset):
+    pass
+
+
 KERNELS = ("compute", "fragment")
-DEFAULT_MODEL = "GTR+G4"
+DEFAULT_MODEL = UnsetText("GTR+G4")
+SCORING_MODEL = UnsetText("JC")
 CHECKPOINT_SECONDS = 30.0
 MOST_CHAINS = 10_000
 
@@ -16,11 +34,11 @@ MOST_CHAINS = 10_000
 class ChainOptions:
     """All that decides the samples, apart from the data, the model and the starting tree."""
 
-    runs: int = 2
-    chains: int = 4
-    seed: int = 1
-    sample_every: int = 100
-    heating: float = 0.1
+    runs: int = UnsetInt(2)
+    chains: int = UnsetInt(4)
+    seed: int = UnsetInt(1)
+    sample_every: int = UnsetInt(100)
+    heating: float = UnsetFloat(0.1)
     prior_only: bool = False
 
     def __post_init__(self) -> None:
@@ -39,12 +57,23 @@ class ChainOptions:
 class Length:
     """What may change between a run and its continuation."""
 
-    generations: int = 500_000
-    burnin: float = 0.25
+    generations: int = UnsetInt(500_000)
+    burnin: float = UnsetFloat(0.25)
 
     def __post_init__(self) -> None:
         require_whole("generations", self.generations, 1)
         require_below("burnin", self.burnin, 1)
+        object.__setattr__(self, "burnin", float(self.burnin))
+
+
+@dataclass(frozen=True)
+class BranchPrior:
+    """A gamma distribution for the tree's length, and a Dirichlet for the branches' shares."""
+
+    shape: float | None = 1.0  # None makes the branches independent
+    rate: float = 0.1
+    outer: float = 1.0  # the Dirichlet's weight for a branch to a tip
+    inner: float = 1.0
 
 
 @dataclass(frozen=True)

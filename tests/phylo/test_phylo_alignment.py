@@ -11,6 +11,7 @@ from Bio.Seq import Seq
 
 from glsw.errors import InputError
 from glsw.phylo.io.alignment import read_alignment
+from glsw.phylo.plan import make_plan
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "alignment.nex"
 DEBIAN = Path("/usr/share/doc/mrbayes/examples")
@@ -175,8 +176,9 @@ def test_missing_file(tmp_path):
 def test_unapplied_commands_are_named(caplog):
     text = nexus() + "begin mrbayes; exclude 1-2; [sumt;] lset nst=6; lset rates=gamma; end;\n"
     with caplog.at_level(logging.WARNING, "glsw"):
-        assert read_alignment(io.StringIO(text)).states.tolist() == STATES
-    assert "not applied: exclude, lset (2 times)." in caplog.text
+        plan = make_plan(read_alignment(io.StringIO(text)), "JC", None, False)
+    assert plan.data.states.tolist() == STATES
+    assert "not applied: exclude, lset (2 times). Give --apply-block" in caplog.text
 
 
 @pytest.mark.skipif(not DEBIAN.is_dir(), reason="needs Debian's mrbayes")

@@ -21,11 +21,12 @@ from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.likelihood import NumpyLikelihood, Patterns, shaders
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
-from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc import Chain, whole_request
 from glsw.phylo.mcmc.moves import moves_for
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import Hardware
+from glsw.phylo.scheme import Scheme
 
 RATES, FREQUENCIES = (1.5, 6.0, 0.8, 0.4, 9.0, 1.0), (0.32, 0.29, 0.11, 0.28)
 SPEEDS = (0.03338775, 0.25191592, 0.82026848, 2.89442785)  # for alpha 0.5
@@ -75,7 +76,7 @@ def likelihood_of(arena, kernel, states, categories, chains=1, budget_ms=250):
 
 
 def request(edges, model=FULL):
-    return Chain(0, Tree.of(edges), parse_model(model).fixed()).whole_request()
+    return whole_request(Tree.of(edges), parse_model(model).fixed(), 0)
 
 
 def score(arena, kernel, states, edges, model=FULL):
@@ -143,22 +144,22 @@ def test_incremental_values_equal_fresh_ones(arena, kernel):
     states, choice, rng = ordinary()[0][:18, :60], parse_model("GTR+I+G4"), Random(1)
     likelihood = likelihood_of(arena, kernel, states, 4, chains=3)
     exact = likelihood_of(arena, "numpy", states, 4)
-    chains = [Chain(n, Tree.random(18, 0.1, rng), choice.start, choice.free) for n in range(2)]
+    chains = [Chain(n, Tree.random(18, 0.1, rng), Scheme.of(choice)) for n in range(2)]
     for chain in chains:
-        chain.begin(likelihood.evaluate([chain.whole_request()])[0])
-    moves, outcomes = moves_for(18, choice.free, Parsimony(states)), set()
+        chain.begin(likelihood.evaluate(chain.whole_requests()))
+    moves, outcomes = moves_for(18, Scheme.of(choice), Parsimony(states)), set()
     for _ in range(80):
         picked = rng.choices(moves, [move.weight for move in moves], k=2)
         asked = [(c, c.propose(m, rng, m.width)) for c, m in zip(chains, picked, strict=True)]
         asked = [pair for pair in asked if pair[1]]
-        values = likelihood.evaluate([each for _, each in asked]) if asked else []
+        values = likelihood.evaluate([each[0] for _, each in asked]) if asked else []
         for (chain, _), value in zip(asked, values, strict=True):
-            outcomes.add(chain.decide(value, 1.0, rng.choice((-math.inf, math.inf))))
+            outcomes.add(chain.decide([value], 1.0, rng.choice((-math.inf, math.inf))))
         for chain in chains:
-            fresh = Chain(2, chain.tree, chain.model).whole_request()
+            fresh = whole_request(chain.tree, chain.models[0], 2)
             assert chain.log_likelihood == pytest.approx(likelihood.evaluate([fresh])[0], abs=1e-9)
     assert outcomes == {True, False}
-    rebuilt = Chain(0, Tree.of(chains[0].tree.edges()), chains[0].model).whole_request()
+    rebuilt = whole_request(Tree.of(chains[0].tree.edges()), chains[0].models[0], 0)
     assert chains[0].log_likelihood == pytest.approx(exact.evaluate([rebuilt])[0], abs=1e-3)
 
 
@@ -193,7 +194,7 @@ def scored_on(hardware, chains=1):
         assert likelihood.evaluate([request(edges)]) == pytest.approx([IQTREE[FULL][0]], abs=0.005)
         return likelihood.name
 
-    return with_likelihood(work, Patterns.of(states), 4, chains, hardware)
+    return with_likelihood(work, [(Patterns.of(states), 4)], chains, hardware)
 
 
 FAULTS_IN_UPDATES = [
@@ -302,7 +303,7 @@ def test_the_back_end_suits_the_gpu_and_the_size(monkeypatch, kind, taxa, sites,
     disguise(monkeypatch, is_software=kind == "software", has_compute=kind != "old")
     patterns = Patterns.of(1 << np.random.default_rng(1).integers(0, 4, (taxa, sites), np.uint8))
     hardware = Hardware(DeviceOptions(device))
-    assert expected in with_likelihood(lambda chosen, _: chosen.name, patterns, 4, 1, hardware)
+    assert expected in with_likelihood(lambda chosen, _: chosen.name, [(patterns, 4)], 1, hardware)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Mesa's settings")

@@ -7,8 +7,8 @@ import pytest
 from glsw.errors import OptionError
 from glsw.phylo.likelihood import Patterns
 from glsw.phylo.likelihood.models import gamma_rates, parse_model
-from glsw.phylo.mcmc import model_prior, tree_prior
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.scheme import Scheme
 
 
 def test_gamma_rates():
@@ -21,8 +21,8 @@ def test_gamma_rates():
 
 
 def test_the_prior_is_that_of_mrbayes():
-    choice, tree = parse_model("GTR+G4"), Tree.random(12, 0.02, Random(1))
-    found = tree_prior(tree.lengths) + model_prior(choice.start, choice.free)
+    choice, tree = Scheme.of(parse_model("GTR+G4")), Tree.random(12, 0.02, Random(1))
+    found = choice.tree_prior(tree.lengths, tree.left[0]) + choice.model_prior(choice.starts)
     assert found == pytest.approx(42.62056, abs=1e-5)
 
 
@@ -39,9 +39,9 @@ def test_the_prior_is_that_of_mrbayes():
     ],
 )
 def test_parameters_without_values_are_sampled(text, columns):
-    choice = parse_model(text)
+    choice = Scheme.of(parse_model(text))
     assert choice.columns == columns.split()
-    assert len(choice.row(choice.start)) == len(choice.columns)
+    assert len(choice.row(choice.starts)) == len(choice.columns)
 
 
 @pytest.mark.parametrize(

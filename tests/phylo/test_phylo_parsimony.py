@@ -6,11 +6,12 @@ from phylo_cases import random_edges, simulate
 
 from glsw.phylo.likelihood import NumpyLikelihood, Patterns
 from glsw.phylo.likelihood.models import Model
-from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc import Chain, whole_request
 from glsw.phylo.mcmc.moves import moves_for, reconnect
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.starts import Starts
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.scheme import Scheme
 
 TRUTH = random_edges(11, 4, (0.05, 0.1))
 STATES = simulate(TRUTH, 300, 1, vague=0.05)
@@ -40,14 +41,16 @@ def test_a_guided_move_prefers_fewer_changes():
 
 @pytest.mark.parametrize("name", ["parsimony SPR", "parsimony TBR"])
 def test_a_guided_move_recomputes_all_that_it_changed(name):
-    (move,) = [each for each in moves_for(11, (), Parsimony(STATES)) if each.name == name]
+    (move,) = [
+        each for each in moves_for(11, Scheme((Model(),)), Parsimony(STATES)) if each.name == name
+    ]
     likelihood, rng = NumpyLikelihood(Patterns.of(STATES[:, :30]), 1, 2), Random(1)
-    chain = Chain(0, Tree.random(11, 0.1, rng), Model())
-    chain.begin(likelihood.evaluate([chain.whole_request()])[0])
+    chain = Chain(0, Tree.random(11, 0.1, rng), Scheme((Model(),)))
+    chain.begin(likelihood.evaluate(chain.whole_requests()))
     for _ in range(200):
         if request := chain.propose(move, rng, 0.0):
-            chain.decide(likelihood.evaluate([request])[0], 1.0, rng.choice((-np.inf, np.inf)))
-        fresh = Chain(1, Tree.of(chain.tree.edges()), Model()).whole_request()
+            chain.decide(likelihood.evaluate(request), 1.0, rng.choice((-np.inf, np.inf)))
+        fresh = whole_request(Tree.of(chain.tree.edges()), Model(), 1)
         assert chain.log_likelihood == pytest.approx(likelihood.evaluate([fresh])[0], abs=1e-8)
 
 

@@ -9,11 +9,12 @@ import pytest
 
 import glsw
 from glsw.phylo.estimates import effective_size
-from glsw.phylo.likelihood.models import parse_model
+from glsw.phylo.likelihood.models import Model, parse_model
 from glsw.phylo.mcmc import Chain
 from glsw.phylo.mcmc.moves import moves_for
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.scheme import Scheme
 
 TAXA = 7
 BRANCHES = 2 * TAXA - 3
@@ -23,7 +24,7 @@ STATES = 1 << np.random.default_rng(1).integers(0, 2, (TAXA, 12), np.uint8)
 MOVES = {
     move.name: (move, choice)
     for choice in CHOICES.values()
-    for move in moves_for(TAXA, choice.free, Parsimony(STATES))
+    for move in moves_for(TAXA, Scheme.of(choice), Parsimony(STATES))
 }
 
 
@@ -55,14 +56,14 @@ def prior_chain(choice, rng):
         "kappa": 1 / rng.random() - 1,
     }
     model = type(choice.start)(**{name: values[name] for name in choice.free})
-    chain = Chain(0, tree, model, choice.free)
-    chain.begin(0.0)
+    chain = Chain(0, tree, Scheme.of(choice), (model,))
+    chain.begin([0.0])
     return chain
 
 
 def ranks(chain):
     """Quantities that are uniform under the prior."""
-    tree, model, total = chain.tree, chain.model, sum(chain.tree.lengths)
+    tree, model, total = chain.tree, chain.models[0], sum(chain.tree.lengths)
     inner = tree.lengths[tree.inner_nodes()[0]]
     branches = tree.lengths[1], tree.lengths[tree.left[0]], inner
     found = [math.exp(-0.1 * total), *(share_rank(each / total, BRANCHES) for each in branches)]
@@ -79,7 +80,7 @@ def test_each_move_alone_keeps_the_prior(name):
         chain = prior_chain(choice, rng)
         for _ in range(12):
             if chain.propose(move, rng, 3 * move.width):
-                moved += chain.decide(0.0, 1.0, math.log(rng.random()))
+                moved += chain.decide([0.0], 1.0, math.log(rng.random()))
         rows.append(ranks(chain))
     assert moved > 2 * len(rows)
     for column in zip(*rows, strict=True):
@@ -89,13 +90,17 @@ def test_each_move_alone_keeps_the_prior(name):
 @pytest.mark.parametrize("name", ["NNI", "SPR", "root SPR", "parsimony SPR", "parsimony TBR"])
 def test_each_topology_move_makes_all_trees_alike(name):
     choice, rng, counts = CHOICES["K80"], Random(1), Counter()
-    (move,) = [each for each in moves_for(6, (), Parsimony(STATES[:6])) if each.name == name]
+    (move,) = [
+        each
+        for each in moves_for(6, Scheme((Model(),)), Parsimony(STATES[:6]))
+        if each.name == name
+    ]
     stride = 6 if "parsimony" in name else 20  # those go farther in a step
-    chain = Chain(0, Tree.random(6, 0.1, rng), choice.start, choice.free)
-    chain.begin(0.0)
+    chain = Chain(0, Tree.random(6, 0.1, rng), Scheme.of(choice))
+    chain.begin([0.0])
     for step in range(3150 * stride):
         if chain.propose(move, rng, 0.0):
-            chain.decide(0.0, 1.0, math.log(rng.random()))
+            chain.decide([0.0], 1.0, math.log(rng.random()))
         if step % stride == 0:
             counts[frozenset(chain.tree.edges().splits)] += 1
     assert len(counts) == 105

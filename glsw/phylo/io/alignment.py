@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -49,6 +49,7 @@ class Alignment:
     # [taxon, site], with the bits A=1 C=2 G=4 T=8; a gap or missing data has all four.
     states: NDArray[np.uint8] = field(repr=False)
     source: str = "the alignment"
+    commands: tuple[nexus.Command, ...] = field(default=(), repr=False)  # all but the matrix
 
 
 def read_alignment(source: object) -> Alignment:
@@ -73,7 +74,9 @@ def _from_text(text: str, source: str) -> Alignment:
     if _PHYLIP_HEADER.match(text):
         return _checked(_phylip_rows(text, source), source, dots_match=True)
     if nexus.is_nexus(text):
-        return _checked(nexus.matrix_rows(text, source), source, dots_match=True)
+        commands = list(nexus.read_commands(text, source))
+        data = _checked(nexus.matrix_rows(commands, source), source, dots_match=True)
+        return replace(data, commands=tuple(each for each in commands if each.name != "matrix"))
     text = text.lstrip()
     kinds = [f"is {kind}" for sign, kind in _OTHER_FORMATS.items() if re.match(sign, text)]
     cause = kinds[0] if kinds else f"starts with {shown(text.splitlines()[0])}"

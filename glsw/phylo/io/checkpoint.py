@@ -15,12 +15,13 @@ from typing import Any
 
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import replacing
-from glsw.phylo.io.alignment import Alignment
 from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood.models import Model
 from glsw.phylo.mcmc import Chain, Run, Sampler
 from glsw.phylo.mcmc.moves import Tuning
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.plan import Plan
+from glsw.phylo.scheme import Scheme
 
 FORMAT, VERSION = "glsw phylo checkpoint", 2
 
@@ -28,14 +29,12 @@ START_AGAIN = "Pick another --prefix, or give --overwrite to start again."
 
 
 class Checkpoint:
-    def __init__(
-        self, path: Path, sampler: Sampler, alignment: Alignment, start: Edges | None
-    ) -> None:
+    def __init__(self, path: Path, sampler: Sampler, plan: Plan, start: Edges | None) -> None:
         self.path, self._sampler = path, sampler
-        choice = sampler.choice
+        alignment = plan.data
         self._inputs = {
             "alignment": _digest(alignment.names, alignment.states.tobytes()),
-            "model": _digest([choice.free, _values(choice.start)]),
+            "model": _digest(_models_record(plan)),
             "starting tree": start and _digest([start.parents, start.lengths]),
         }
 
@@ -65,7 +64,7 @@ class Checkpoint:
                 _upgrade(document, self._sampler)
             self._sampler.generation = int(document["generation"])
             for number, run in enumerate(self._sampler.runs):
-                _restore_run(run, number, document["runs"][number], self._sampler.choice.free)
+                _restore_run(run, number, document["runs"][number], self._sampler.scheme)
         except (InputError, OptionError):
             raise
         except (
@@ -100,6 +99,13 @@ class Checkpoint:
             raise OptionError(
                 f"{self.path}: is from an analysis with {' and '.join(differences)}. {START_AGAIN}"
             )
+
+
+def _models_record(plan: Plan) -> list[Any]:
+    scheme = plan.scheme
+    if len(scheme.starts) == 1 and scheme.branches == Scheme(()).branches:  # as in version 1
+        return [[each.name for each in scheme.parameters], _values(scheme.starts[0])]
+    return [plan.sizes, astuple(scheme)]
 
 
 def _values(model: Model) -> tuple[Any, ...]:
@@ -138,22 +144,24 @@ def _chain_record(chain: Chain) -> dict[str, Any]:
     tree = chain.tree
     return {
         "tree": (tree.parents, tree.left, tree.right, tree.lengths),
-        "models": [asdict(chain.model)],
+        "models": [asdict(model) for model in chain.models],
     }
 
 
-def _restore_run(run: Run, number: int, record: dict[str, Any], free: tuple[str, ...]) -> None:
+def _restored_model(record: dict[str, Any]) -> Model:
+    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
+    return Model(**values)
+
+
+def _restore_run(run: Run, number: int, record: dict[str, Any], scheme: Scheme) -> None:
     generator, words = record["random"]
     run.rng.setstate((generator, tuple(words), None))
     run.swaps = record["swaps"]
     for rank in range(len(run.chains)):
         saved = record["chains"][rank]
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in saved["models"][0].items()
-        }
+        models = tuple(map(_restored_model, saved["models"]))
         chain_number = number * len(run.chains) + rank
-        run.chains[rank] = Chain(chain_number, Tree(*saved["tree"]), Model(**values), free)
+        run.chains[rank] = Chain(chain_number, Tree(*saved["tree"]), scheme, models)
         tunings = zip(record["tunings"][rank], run.tunings[rank], strict=True)
         run.tunings[rank] = [Tuning(*fields) for fields, _ in tunings]
     run.samples.rows = record["rows"]

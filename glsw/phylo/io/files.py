@@ -22,12 +22,14 @@ def output_paths(prefix: Prefix, run_count: int) -> list[str]:
     return [*samples, *_consensus_paths(prefix)]
 
 
-def write_samples(prefix: Prefix, names: Sequence[str], runs: Sequence[Samples]) -> None:
+def write_samples(
+    prefix: Prefix, names: Sequence[str], runs: Sequence[Samples], outgroup: int | None = None
+) -> None:
     # The ID ties an analysis's files together. MrBayes draws it at random; this one repeats.
     stamp = f"[ID: {zlib.crc32(repr([*names, *(run.rows[:2] for run in runs)]).encode()):010d}]"
     for stem, run in zip(_run_stems(prefix, len(runs)), runs, strict=True):
         _write(f"{stem}.p", _parameter_lines(stamp, run))
-        _write(f"{stem}.t", _tree_lines(stamp, names, run))
+        _write(f"{stem}.t", _tree_lines(stamp, names, run, outgroup))
 
 
 def write_summary(prefix: Prefix, summary: Summary) -> None:
@@ -58,12 +60,15 @@ def _parameter_lines(stamp: str, run: Samples) -> Iterator[str]:
         yield "\t".join([str(int(generation)), *(f"{value:.9e}" for value in values)])
 
 
-def _tree_lines(stamp: str, names: Sequence[str], run: Samples) -> Iterator[str]:
+def _tree_lines(
+    stamp: str, names: Sequence[str], run: Samples, outgroup: int | None
+) -> Iterator[str]:
     numbers = _numbers(names)
     yield from ("#NEXUS", stamp, "[Param: tree]", "begin trees;", "   translate")
     yield ",\n".join(f"{n:>8} {_for_sumt(name)}" for n, name in enumerate(names, 1)) + ";"
     for row, tree in zip(run.rows, run.trees, strict=True):
-        yield f"   tree gen.{int(row[0])} = [&U] {format_tree(tree, numbers)}"
+        hung = tree if outgroup is None else tree.hung_beside(outgroup)[0]
+        yield f"   tree gen.{int(row[0])} = [&U] {format_tree(hung, numbers)}"
     yield "end;"
 
 

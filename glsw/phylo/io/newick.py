@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 from glsw.errors import InputError
 from glsw.phylo.io import nexus
@@ -42,6 +43,17 @@ class Edges:
         for node in order:
             order += children[node]
         return order
+
+    def hung_beside(self, tip: int) -> tuple["Edges", list[int]]:
+        """Rooted at a tip's neighbour; and for each node, the one that had its branch before."""
+        parents, owners = self.parents.copy(), list(range(len(self.parents)))
+        way = [self.parents[tip]]
+        while self.parents[way[-1]] >= 0:
+            way.append(self.parents[way[-1]])
+        parents[way[0]], owners[way[0]] = -1, way[-1]
+        for lower, upper in pairwise(way):
+            parents[upper], owners[upper] = lower, lower
+        return Edges(parents, [self.lengths[owner] for owner in owners]), owners
 
     @cached_property
     def splits(self) -> list[int]:

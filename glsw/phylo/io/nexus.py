@@ -1,8 +1,6 @@
 """NEXUS: its comments, quoted words and commands, which Newick shares, and its DNA matrix."""
 
-import logging
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -33,7 +31,6 @@ _SETTING = re.compile(rf"(\w+)(?:\s*=\s*({QUOTED}|\w+\s*\([^)]*\)|\S+))?")
 # Stands for a line end inside a comment, which counts as a line but does not end a matrix row.
 _HIDDEN_LINE_END = "\v"
 
-_log = logging.getLogger("glsw")
 _STATE_SET = re.compile(r"\{[^{}()]*\}|\([^{}()]*\)")
 _LETTERS = re.compile(rf"(?:{_STATE_SET.pattern}|[^\s({{]+|\S)+")
 _EQUATE = re.compile(rf"(\S)\s*=\s*({_STATE_SET.pattern}|\S)")
@@ -132,8 +129,7 @@ def _comment_end(text: str, start: int, source: str) -> int:
     )
 
 
-def matrix_rows(text: str, source: str) -> list[Row]:
-    commands = list(read_commands(text, source))
+def matrix_rows(commands: list[Command], source: str) -> list[Row]:
     matrix = _only_matrix(commands, source)
     settings = _settings(commands[: commands.index(matrix)])
     _refuse_unusable(settings, source)
@@ -169,7 +165,6 @@ def matrix_rows(text: str, source: str) -> list[Row]:
             f"{source}: the first row, {shown(rows[0][0])}, has the match character, with "
             "nothing to match. Put the row that is written in full first."
         )
-    _report_unapplied(commands, source)
     return rows
 
 
@@ -298,17 +293,3 @@ def _sequential(text: str, sites: int, spelling: _Spelling) -> list[Row]:
             position, count = word.end(), count + len(letters)
         rows.append((unquoted(name[0]), "".join(pieces)))
     return rows
-
-
-def _report_unapplied(commands: list[Command], source: str) -> None:
-    skipped = Counter(command.name for command in commands if command.block == "mrbayes")
-    if skipped:
-        _log.warning(
-            "%s: these commands of the mrbayes block were not applied: %s. "
-            "All sites and taxa are used, under the one model that the options give.",
-            source,
-            ", ".join(name + (f" ({n} times)" if n > 1 else "") for name, n in skipped.items()),
-        )
-    for block, name in dict.fromkeys((command.block, command.name) for command in commands):
-        if block != "mrbayes" and name in ("exset", "exclude", "eliminate", "delete", "wtset"):
-            _log.warning("%s: %s, in the %s block, was not applied.", source, name, block)

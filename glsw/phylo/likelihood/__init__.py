@@ -70,6 +70,9 @@ class Patterns:
         return Patterns(states, np.pad(self.weights, padding))
 
 
+Part = tuple[Patterns, int]  # a partition's sites, and its number of rate categories
+
+
 def slot_count(taxa: int, chains: int) -> int:
     return 2 * (taxa - 2) * chains
 
@@ -88,6 +91,23 @@ class NoData:
 
     def evaluate(self, requests: Sequence[Request]) -> list[float]:
         return [0.0] * len(requests)
+
+
+class Partitioned:
+    """Hands each request to the likelihood of its model's partition."""
+
+    def __init__(self, parts: Sequence[Likelihood]) -> None:
+        self.name, self._parts = parts[0].name, parts
+
+    def evaluate(self, requests: Sequence[Request]) -> list[float]:
+        groups: dict[int, list[Request]] = {}
+        for request in requests:
+            groups.setdefault(request[0].part, []).append(request)
+        answers = dict(zip(groups, map(iter, self._evaluate_groups(groups)), strict=True))
+        return [next(answers[model.part]) for model, _ in requests]
+
+    def _evaluate_groups(self, groups: dict[int, list[Request]]) -> list[list[float]]:
+        return [self._parts[part].evaluate(group) for part, group in groups.items()]
 
 
 class NumpyLikelihood:

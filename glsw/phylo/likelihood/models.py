@@ -22,7 +22,7 @@ EQUAL_FREQUENCIES = (0.25,) * 4
 LEAST_ALPHA, MOST_ALPHA = 1e-4, 1e3
 LEAST_SHARE = 1e-6  # of a frequency or a rate
 
-_COLUMNS = {
+COLUMNS = {
     "kappa": ["kappa"],
     "kappa_ct": ["kappa(C<->T)"],
     "rates": [f"r({a}<->{b})" for a, b in ("AC", "AG", "AT", "CG", "CT", "GT")],
@@ -66,6 +66,8 @@ class Model:
     alpha: float | None = None
     pinv: float = 0.0
     kappa_ct: float | None = None  # with it, `kappa` is for A<->G alone
+    speed: float = 1.0  # multiplies every branch
+    part: int = 0  # the partition that it is for
 
     @property
     def categories(self) -> int:
@@ -74,7 +76,7 @@ class Model:
     @property
     def category_rates(self) -> list[float]:
         rates = (1.0,) if self.alpha is None else gamma_rates(self.alpha)
-        return [rate / (1 - self.pinv) for rate in rates]
+        return [rate * self.speed / (1 - self.pinv) for rate in rates]
 
     @property
     def eigensystem(self) -> tuple[Floats, Floats, Floats]:
@@ -138,14 +140,6 @@ class ModelChoice:
             return self
         return replace(self, start=replace(self.start, frequencies=base_frequencies(states)))
 
-    @property
-    def columns(self) -> list[str]:
-        return [column for name in self.free for column in _COLUMNS[name]]
-
-    def row(self, model: Model) -> list[float]:
-        values = [getattr(model, name) for name in self.free]
-        return [each for value in values for each in (value if type(value) is tuple else [value])]
-
     def fixed(self) -> Model:
         if self.free:
             missing = "; ".join(_EXAMPLES[name] for name in self.free)
@@ -171,7 +165,7 @@ def parse_model(text: str) -> ModelChoice:
             _refuse(text, "+FU needs four frequencies in braces")
         seen.add(name)
         given[name] = values or (EQUAL_FREQUENCIES if suffix in ("F", "FQ") else None)
-    free = tuple(name for name in _COLUMNS if name in given and given[name] is None)
+    free = tuple(name for name in COLUMNS if name in given and given[name] is None)
     settings: dict[str, Any] = {name: _STARTS[name] for name in free if name in _STARTS}
     settings |= {name: _checked(text, name, each) for name, each in given.items() if each}
     return ModelChoice(replace(Model(), **settings), free, text, ("F", None) in suffixes)

@@ -16,7 +16,7 @@ from glsw.buffers.memory import Arena, bind_storage, read
 from glsw.buffers.programs import ComputeProgram, FragmentProgram
 from glsw.errors import DeviceMemoryError, ShaderError
 from glsw.host.scheduling.scheduler import WAIT, Job, Scheduler, Step
-from glsw.phylo.likelihood import NO_SLOT, UPDATE_SIZE, Patterns, Request, slot_count
+from glsw.phylo.likelihood import NO_SLOT, UPDATE_SIZE, Partitioned, Patterns, Request, slot_count
 
 if TYPE_CHECKING:
     import moderngl
@@ -61,12 +61,17 @@ class ShaderLikelihood(ABC):
         return self._run(requests)
 
     def _run(self, requests: Sequence[Request]) -> list[float]:
+        return self._values(self.scheduler.run(self._stamped_job(requests)))
+
+    def _stamped_job(self, requests: Sequence[Request]) -> Job[Sums]:
         # Each part signs its sum with this, so that neither an old nor a missing one can pass.
-        self._stamp = stamp = self._stamp % _STAMPS + 1
-        sums = self.scheduler.run(self._job(requests, stamp))
+        self._stamp = self._stamp % _STAMPS + 1
+        return self._job(requests, self._stamp)
+
+    def _values(self, sums: Sums) -> list[float]:
         values = []
         for logs, high, low, stamps in sums.sum(axis=2, dtype=np.float64).tolist():
-            if stamps != stamp * sums.shape[2] or logs != logs:
+            if stamps != self._stamp * sums.shape[2] or logs != logs:
                 raise ShaderError(f"{self._device.name} cut a job short")
             values.append(logs + (high * 65536 + low) * _LN2 if logs > _IMPOSSIBLE else -inf)
         return values
@@ -77,6 +82,39 @@ class ShaderLikelihood(ABC):
 
     def _finish(self) -> None:
         self._device.finish()
+
+
+class PartitionedShaders(Partitioned):
+    """Sends out the work of every partition before it waits for any."""
+
+    def __init__(self, parts: Sequence[ShaderLikelihood], budget_ms: float) -> None:
+        super().__init__(parts)
+        self._shaders, self.scheduler = parts, Scheduler(self._finish, budget_ms)
+        self._begun: list[ShaderLikelihood] = []
+        drawing = [part for part in parts if isinstance(part, FragmentLikelihood)]
+        for part in drawing:  # OpenGL allows one count of fragments at a time
+            part._counter = drawing[0]._counter
+
+    def _evaluate_groups(self, groups: dict[int, list[Request]]) -> list[list[float]]:
+        longest = max(len(updates) for group in groups.values() for _, updates in group)
+        if longest > MOST_UPDATES * UPDATE_SIZE:  # it takes several submissions anyway
+            return super()._evaluate_groups(groups)
+        return self.scheduler.run(self._job(groups))
+
+    def _job(self, groups: dict[int, list[Request]]) -> Job[list[list[float]]]:
+        self._begun, jobs, values = [], [], []
+        for part, group in groups.items():
+            self._begun.append(self._shaders[part])
+            jobs.append(self._shaders[part]._stamped_job(group))
+            yield from iter(jobs[-1].__next__, WAIT)
+        yield WAIT
+        for shader, job in zip(self._begun, jobs, strict=True):
+            values.append(shader._values((yield from job)))
+        return values
+
+    def _finish(self) -> None:
+        for shader in self._begun:
+            shader._finish()
 
 
 @dataclass(frozen=True)

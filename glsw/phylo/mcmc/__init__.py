@@ -1,111 +1,93 @@
-"""Metropolis-coupled MCMC: independent runs, each of one cold chain and some heated ones.
-
-The priors are MrBayes's defaults, as logarithms of densities.
-"""
+"""Metropolis-coupled MCMC: independent runs, each of one cold chain and some heated ones."""
 
 from bisect import bisect
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
-from math import inf, lgamma, log, log1p
+from math import inf, log
 from random import Random
 from typing import Any
 
 from glsw.errors import InputError
 from glsw.phylo.io.newick import Edges
 from glsw.phylo.likelihood import NO_SLOT, Likelihood, Request, slot_count
-from glsw.phylo.likelihood.models import LEAST_ALPHA, LEAST_SHARE, MOST_ALPHA, Model, ModelChoice
+from glsw.phylo.likelihood.models import Model
 from glsw.phylo.mcmc.moves import Move, Tuning, moves_for
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.starts import Starts
 from glsw.phylo.mcmc.tree import ROOT, Tree
 from glsw.phylo.options import ChainOptions
 from glsw.phylo.samples import Samples
-
-_TREE_LENGTH_RATE = 0.1
-
-
-def tree_prior(lengths: list[float]) -> float:
-    """A uniform topology, an exponential total length, and flat Dirichlet shares of that."""
-    total, branches = sum(lengths), len(lengths) - 1
-    return _tree_constant(branches) - _TREE_LENGTH_RATE * total - (branches - 1) * log(total)
-
-
-@cache
-def _tree_constant(branches: int) -> float:
-    log_topologies = sum(map(log, range(1, branches, 2)))
-    return log(_TREE_LENGTH_RATE) + lgamma(branches) - log_topologies
-
-
-def model_prior(model: Model, free: tuple[str, ...]) -> float:
-    total = 0.0
-    for name in free:
-        value = getattr(model, name)
-        if name == "alpha":  # exponential, with mean 1
-            total += -value if LEAST_ALPHA <= value <= MOST_ALPHA else -inf
-        elif name in ("kappa", "kappa_ct"):  # kappa / (1 + kappa) is uniform
-            total += -2 * log1p(value) if LEAST_SHARE <= value <= 1 / LEAST_SHARE else -inf
-        elif name == "pinv":
-            total += 0.0 if LEAST_SHARE <= value <= 1 - LEAST_SHARE else -inf
-        else:  # flat Dirichlet
-            total += lgamma(len(value)) if min(value) >= LEAST_SHARE else -inf
-    return total
+from glsw.phylo.scheme import Models, Scheme
 
 
 class Chain:
-    """One Markov chain: its state, and the slots that hold its partial likelihoods."""
+    """One Markov chain: its state, and the slots that hold each partition's partial likelihoods."""
 
-    def __init__(self, number: int, tree: Tree, model: Model, free: tuple[str, ...] = ()) -> None:
+    def __init__(self, number: int, tree: Tree, scheme: Scheme, models: Models = ()) -> None:
         """Chains that share a likelihood need different numbers, from 0 up."""
-        self.tree, self.model, self._free = tree, model, free
-        self.log_likelihood = 0.0
+        self.tree, self.models, self._scheme = tree, models or scheme.starts, scheme
+        self.log_likelihood = self.log_prior = 0.0
         first, stop = slot_count(tree.taxa, number), slot_count(tree.taxa, number + 1)
-        self._slots = [~tip for tip in range(tree.taxa)] + list(range(first, stop, 2))
-        self._model_prior = model_prior(model, free)
+        slots = [~tip for tip in range(tree.taxa)] + list(range(first, stop, 2))
+        self._slots = [slots.copy() for _ in self.models]
+        self._values = [0.0] * len(self.models)  # each partition's log-likelihood
+        self._model_prior = scheme.model_prior(self.models)
         self._flipped: list[int] = []
-        self._proposal = (model, self._model_prior, 0.0, 0.0)
-        self.log_prior = 0.0
+        self._proposal = (self.models, self.models, self._model_prior, 0.0, 0.0)
 
-    def whole_request(self) -> Request:
-        return self.model, self._updates(self.tree.inner_nodes())
+    def whole_requests(self) -> list[Request]:
+        stale = self.tree.inner_nodes()
+        return [(model, self._updates(model.part, stale)) for model in self.models]
 
-    def begin(self, log_likelihood: float) -> None:
-        """Take the answer to `whole_request`."""
-        self.log_likelihood = log_likelihood
-        self.log_prior = self._model_prior + tree_prior(self.tree.lengths)
+    def begin(self, values: list[float]) -> None:
+        """Take the answers to `whole_requests`."""
+        self._values, self.log_likelihood = values, sum(values)
+        self.log_prior = self._model_prior + self._tree_prior()
 
-    def propose(self, move: Move, rng: Random, width: float) -> Request | None:
-        """None if the proposal is rejected already. Otherwise `decide` must follow."""
-        tree, model, prior = self.tree, self.model, self._model_prior
+    def propose(self, move: Move, rng: Random, width: float) -> list[Request]:
+        """Empty if the proposal is rejected already. Otherwise `decide` must follow."""
+        tree, models, prior = self.tree, self.models, self._model_prior
         if move.on_tree:
-            hastings, stale = move.on_tree(tree, rng, width)
+            (hastings, stale), changed = move.on_tree(tree, rng, width), models
         else:
-            hastings, model = move.changed_model(model, rng, width)
-            prior, stale = model_prior(model, self._free), tree.inner_nodes()
+            assert move.on_models is not None
+            hastings, models = move.on_models(models, rng, width)
+            changed = tuple(model for model in models if model is not self.models[model.part])
+            prior, stale = self._scheme.model_prior(models), tree.inner_nodes()
         if hastings + prior == -inf:
             tree.undo()
-            return None
-        self._proposal = model, prior, prior + tree_prior(tree.lengths), hastings
-        return model, self._updates(stale)
+            return []
+        self._proposal = models, changed, prior, prior + self._tree_prior(), hastings
+        return [(model, self._updates(model.part, stale)) for model in changed]
 
-    def decide(self, log_likelihood: float, heat: float, log_uniform: float) -> bool:
+    def decide(self, answers: list[float], heat: float, log_uniform: float) -> bool:
         """As in MrBayes, heat flattens the prior as well as the likelihood."""
-        model, prior_of_model, prior, hastings = self._proposal
+        models, changed, prior_of_models, prior, hastings = self._proposal
+        values = answers
+        if len(changed) < len(models):
+            values = self._values.copy()
+            for model, answer in zip(changed, answers, strict=True):
+                values[model.part] = answer
+        log_likelihood = sum(values)
         gain = log_likelihood - self.log_likelihood + prior - self.log_prior
         if log_uniform < heat * gain + hastings:
-            self.model, self._model_prior = model, prior_of_model
+            self.models, self._model_prior, self._values = models, prior_of_models, values
             self.log_likelihood, self.log_prior = log_likelihood, prior
             self.tree.keep()
             return True
-        slots = self._slots
-        for node in self._flipped:
-            slots[node] ^= 1
+        for model in changed:
+            slots = self._slots[model.part]
+            for node in self._flipped:
+                slots[node] ^= 1
         self.tree.undo()
         return False
 
-    def _updates(self, stale: list[int]) -> list[Any]:
+    def _tree_prior(self) -> float:
+        return self._scheme.tree_prior(self.tree.lengths, self.tree.left[ROOT])
+
+    def _updates(self, part: int, stale: list[int]) -> list[Any]:
         slots, left, right, lengths = (
-            self._slots,
+            self._slots[part],
             self.tree.left,
             self.tree.right,
             self.tree.lengths,
@@ -121,6 +103,11 @@ class Chain:
         return updates
 
 
+def whole_request(tree: Tree, model: Model, number: int = 0) -> Request:
+    """For one tree's likelihood, in the slots of the chain with this number."""
+    return Chain(number, tree, Scheme((model,))).whole_requests()[0]
+
+
 @dataclass
 class Run:
     rng: Random
@@ -134,14 +121,14 @@ class Sampler:
     def __init__(
         self,
         guide: Parsimony,
-        choice: ModelChoice,
+        scheme: Scheme,
         options: ChainOptions,
         start: Edges | None = None,
     ) -> None:
         """With no `start`, every chain has a quick parsimony tree of its own."""
-        self.choice, self.options = choice, options
+        self.scheme, self.options = scheme, options
         self.generation = 0
-        self.moves = moves_for(guide.taxa, choice.free, guide)
+        self.moves = moves_for(guide.taxa, scheme, guide)
         total = sum(move.weight for move in self.moves)
         self._thresholds = list(accumulate(move.weight / total for move in self.moves))[:-1]
         self._heats = [1 / (1 + options.heating * rank) for rank in range(options.chains)]
@@ -153,9 +140,9 @@ class Sampler:
         chains = []
         for rank in range(count):
             tree = starts.draw(rng)
-            chains.append(Chain(number * count + rank, tree, self.choice.start, self.choice.free))
+            chains.append(Chain(number * count + rank, tree, self.scheme))
         tunings = [[Tuning(move.width) for move in self.moves] for _ in chains]
-        columns = ["Gen", "LnL", "LnPr", "TL", *self.choice.columns]
+        columns = ["Gen", "LnL", "LnPr", "TL", *self.scheme.columns]
         return Run(rng, chains, tunings, Samples(columns, [], []))
 
     def begin(self, likelihood: Likelihood) -> None:
@@ -163,35 +150,38 @@ class Sampler:
         chains = [chain for run in self.runs for chain in run.chains]
         for chain in chains:
             chain.tree.undo()  # a kernel that failed in `step` left its proposal undecided
-        values = likelihood.evaluate([chain.whole_request() for chain in chains])
+        values = likelihood.evaluate([each for chain in chains for each in chain.whole_requests()])
         if -inf in values:
             raise InputError(
-                f"the data are impossible under {self.choice.text}. Fix no rate at 0, or drop the "
+                "the data are impossible under this model. Fix no rate at 0, or drop the "
                 "values in braces."
             )
-        for chain, value in zip(chains, values, strict=True):
-            chain.begin(value)
+        count = len(self.scheme.starts)
+        for number, chain in enumerate(chains):
+            chain.begin(values[number * count : (number + 1) * count])
         if not self.runs[0].samples.rows:
             self._sample()
 
     def step(self, likelihood: Likelihood) -> None:
         """One generation: a proposal for every chain, all judged together, and a swap a run."""
         moves, thresholds = self.moves, self._thresholds
-        requests, waiting = [], []
+        requests: list[Request] = []
+        waiting = []
         for run in self.runs:
             rng = run.rng
             for chain, tunings, heat in zip(run.chains, run.tunings, self._heats, strict=True):
                 number = bisect(thresholds, rng.random())
                 move, tuning = moves[number], tunings[number]
-                request = chain.propose(move, rng, tuning.width)
-                if request is None:
+                asked = chain.propose(move, rng, tuning.width)
+                if not asked:
                     tuning.note(False, move.aim)
                 else:
-                    requests.append(request)
-                    waiting.append((chain, heat, log(1 - rng.random()), tuning, move.aim))
+                    own = slice(len(requests), len(requests) + len(asked))
+                    requests += asked
+                    waiting.append((chain, own, heat, log(1 - rng.random()), tuning, move.aim))
         values = likelihood.evaluate(requests) if requests else []
-        for value, (chain, heat, log_uniform, tuning, aim) in zip(values, waiting, strict=True):
-            tuning.note(chain.decide(value, heat, log_uniform), aim)
+        for chain, own, heat, log_uniform, tuning, aim in waiting:
+            tuning.note(chain.decide(values[own], heat, log_uniform), aim)
         if len(self._heats) > 1:
             for run in self.runs:
                 self._try_swap(run)
@@ -213,7 +203,7 @@ class Sampler:
         for run in self.runs:
             cold = run.chains[0]
             row = [self.generation, cold.log_likelihood, cold.log_prior, sum(cold.tree.lengths)]
-            run.samples.rows.append(row + self.choice.row(cold.model))
+            run.samples.rows.append(row + self.scheme.row(cold.models))
             run.samples.trees.append(cold.tree.edges())
 
     def acceptance(self) -> dict[str, float]:

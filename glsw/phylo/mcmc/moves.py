@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from glsw.phylo.likelihood.models import LEAST_SHARE, Floats, Model
+from glsw.phylo.likelihood.models import LEAST_SHARE, Floats, Values
 from glsw.phylo.mcmc.parsimony import ALL, Parsimony
 from glsw.phylo.mcmc.tree import LONGEST_BRANCH, ROOT, SHORTEST_BRANCH, Tree
+from glsw.phylo.scheme import Models, Parameter, Scheme
 
 _WIDEST = 12.0
 _NARROWEST = 1e-5
@@ -35,14 +36,8 @@ class Move:
     weight: float
     width: float = 0.0  # to start with; 0 for a move that has none to tune
     on_tree: Callable[[Tree, Random, float], Change] | None = None
-    parameter: str = ""
-    on_value: Callable[[Any, Random, float], tuple[float, Any]] | None = None
+    on_models: Callable[[Models, Random, float], tuple[float, Models]] | None = None
     aim: float = 0.35  # the share of proposals to accept
-
-    def changed_model(self, model: Model, rng: Random, width: float) -> tuple[float, Model]:
-        assert self.on_value is not None
-        ratio, value = self.on_value(getattr(model, self.parameter), rng, width)
-        return ratio, replace(model, **{self.parameter: value})
 
 
 @dataclass(slots=True)
@@ -68,7 +63,7 @@ class Tuning:
         self.accepted_in_batch = 0
 
 
-def moves_for(taxa: int, free: tuple[str, ...], guide: Parsimony) -> list[Move]:
+def moves_for(taxa: int, scheme: Scheme, guide: Parsimony) -> list[Move]:
     """A change to the model recomputes every node, so those are kept to about one in ten."""
     moves = [
         Move("branch", 36, 1.5, scale_branch),
@@ -81,21 +76,53 @@ def moves_for(taxa: int, free: tuple[str, ...], guide: Parsimony) -> list[Move]:
             Move("SPR", 14, on_tree=regraft),
             Move("root SPR", 6, on_tree=regraft_root),
         ]
-    for name in free:
-        if size := {"rates": 6, "frequencies": 4}.get(name):
-            moves.append(Move(name, 1.5, 0.1, None, name, _redraw_shares, aim=0.25))
-            moves += [
-                Move(f"{name} {index}", 0.6, 0.7, None, name, partial(_scale_share, index))
-                for index in range(size)
-            ]
-        else:
-            moves.append(Move(name, 2, 0.7, None, name, _scale_odds if name == "pinv" else _scale))
+    count = len(scheme.starts)
+    for parameter in scheme.parameters:
+        # Many partitions must leave some of the generations to the tree.
+        moves += _parameter_moves(parameter, (len(parameter.parts) / count) ** 0.5)
+    for part in range(len(scheme.site_shares)):
+        change = partial(_change_speed, scheme.site_shares, part)
+        moves.append(Move(f"m{{{part + 1}}}", 3 / count, 0.5, on_models=change))
     if taxa > 3:  # last, because checkpoints of version 1 hold the tunings of the moves above
         moves += [
             Move("parsimony SPR", 8, on_tree=partial(reconnect, guide, False)),
             Move("parsimony TBR", 4, on_tree=partial(reconnect, guide, True)),
         ]
     return moves
+
+
+def _parameter_moves(parameter: Parameter, weight: float) -> list[Move]:
+    name, on = parameter.name + parameter.label, partial(partial, _change_value, parameter)
+    if not (size := {"rates": 6, "frequencies": 4}.get(parameter.name)):
+        step = _scale_odds if parameter.name == "pinv" else _scale
+        return [Move(name, 2 * weight, 0.7, on_models=on(step))]
+    return [Move(name, 1.5 * weight, 0.1, on_models=on(_redraw_shares), aim=0.25)] + [
+        Move(f"{name} {index}", 0.6 * weight, 0.7, on_models=on(partial(_scale_share, index)))
+        for index in range(size)
+    ]
+
+
+def _change_value(
+    parameter: Parameter,
+    step: Callable[[Any, Random, float], tuple[float, Any]],
+    models: Models,
+    rng: Random,
+    width: float,
+) -> tuple[float, Models]:
+    ratio, value = step(getattr(models[parameter.parts[0]], parameter.name), rng, width)
+    changed = list(models)
+    for part in parameter.parts:
+        changed[part] = replace(models[part], **{parameter.name: value})
+    return ratio, tuple(changed)
+
+
+def _change_speed(
+    site_shares: Values, part: int, models: Models, rng: Random, width: float
+) -> tuple[float, Models]:
+    """The partitions' shares of all substitutions add up to 1, and are what the prior is on."""
+    shares = tuple(site_shares[model.part] * model.speed for model in models)
+    ratio, shares = _scale_share(part, shares, rng, width)
+    return ratio, tuple(replace(m, speed=shares[m.part] / site_shares[m.part]) for m in models)
 
 
 def _scale(value: float, rng: Random, width: float) -> tuple[float, float]:
