@@ -44,7 +44,7 @@ Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is w
 
 
 def likelihoods(options: argparse.Namespace, _folder: Path) -> Report:
-    back_ends = {"NumPy": {"device": "cpu"}}
+    back_ends = {"CPU": {"device": "cpu"}}
     back_ends |= {
         kernel: {"device": options.device, "kernel": kernel} for kernel in options.kernels
     }
@@ -144,7 +144,7 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
 def sizes(options: argparse.Namespace, folder: Path) -> Report:
     """Each back end's speed on small alignments, from which `--device auto` has its limits."""
     device = DeviceOptions(parse_device(options.device))
-    back_ends = {"NumPy": Hardware(DeviceOptions("cpu"))}
+    back_ends = {"CPU": Hardware(DeviceOptions("cpu"))}
     back_ends |= {kernel: Hardware(device, kernel) for kernel in options.kernels}
     rows = []
     for taxa, sites in product((4, 12, 50), (50, 200, 800, 3200, 12800)):

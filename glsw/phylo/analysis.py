@@ -18,13 +18,14 @@ from glsw.options import DeviceOptions, parse_device, require_positive
 from glsw.phylo.backends import with_likelihood
 from glsw.phylo.io.alignment import Alignment, read_alignment
 from glsw.phylo.io.checkpoint import START_AGAIN, Checkpoint
-from glsw.phylo.io.files import output_paths, write_samples, write_summary
+from glsw.phylo.io.files import SampleFiles, output_paths, write_summary
 from glsw.phylo.io.newick import read_tree
 from glsw.phylo.likelihood import Likelihood, NoData
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain, Sampler
 from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.memory import require_memory
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
     DEFAULT_MODEL,
@@ -45,6 +46,7 @@ OnProgress = Callable[[int, list[Samples]], None]
 _log = logging.getLogger("glsw")
 
 _PROGRESS_SECONDS = 0.25
+_BYTES_PER_TAXON = 112  # of a sample, at least: two nodes in three lists, and their splits
 _SAVING_SHARE = 0.02  # of the time; checkpoints grow with the samples
 
 
@@ -137,6 +139,12 @@ def sample_trees(
         settled("heating", heating),
         bool(prior_only),
     )
+    sample_count = options.runs * (generations // options.sample_every + 1)
+    require_memory(
+        sample_count * (_BYTES_PER_TAXON * len(data.names) + 32 * len(plan.scheme.columns)),
+        f"{sample_count:,} samples",
+        "Raise --sample-every, or lower --generations or --runs",
+    )
     start = None if tree is None else read_tree(tree, data.names, need_lengths=False)
     guide = Parsimony(np.ones((len(data.names), 50), np.uint8) if prior_only else data.states)
     sampler = Sampler(guide, plan.scheme, options, start)
@@ -149,7 +157,8 @@ def sample_trees(
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation
-    pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
+    written = None if prefix is None else SampleFiles(prefix, data.names, plan.outgroup)
+    pacer = _Pacer(sampler, written, checkpoint, checkpoint_every, on_progress)
 
     def work(likelihood: Likelihood, stop: threading.Event) -> str:
         likelihood = NoData() if prior_only else likelihood
@@ -171,8 +180,6 @@ def sample_trees(
     name = with_likelihood(work, plan.parts, options.runs * options.chains, hardware)
 
     samples = [run.samples for run in sampler.runs]
-    if prefix is not None:
-        write_samples(prefix, data.names, samples, plan.outgroup)
     summary = summarise(data.names, samples, length.burnin)
     if plan.outgroup is not None:
         summary = replace(summary, consensus=summary.consensus.hung_beside(plan.outgroup))
@@ -189,6 +196,7 @@ class _Pacer:
     """Steps a sampler, and between generations reports and saves."""
 
     sampler: Sampler
+    files: SampleFiles | None
     checkpoint: Checkpoint | None
     checkpoint_seconds: float
     on_progress: OnProgress | None
@@ -203,13 +211,20 @@ class _Pacer:
                 now = clock()
                 if now >= next_save:
                     next_save = self._save()
-                if self.on_progress and now >= next_report:
-                    self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
+                if now >= next_report:
+                    self._write()
+                    if self.on_progress:
+                        self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
                     next_report = clock() + _PROGRESS_SECONDS
                 sampler.step(likelihood)
         finally:
             self.seconds += clock() - started
         self._save()
+        self._write()
+
+    def _write(self) -> None:
+        if self.files:
+            self.files.update([run.samples for run in self.sampler.runs])
 
     def _save(self) -> float:
         """Returns when to save again."""

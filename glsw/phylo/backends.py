@@ -25,6 +25,7 @@ from glsw.phylo.likelihood import (
     Request,
     slot_count,
 )
+from glsw.phylo.likelihood.compiled import CompiledLikelihood
 from glsw.phylo.likelihood.models import Model
 from glsw.phylo.likelihood.shaders import (
     ComputeLikelihood,
@@ -34,6 +35,7 @@ from glsw.phylo.likelihood.shaders import (
 )
 from glsw.phylo.mcmc import whole_request
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.memory import require_memory
 from glsw.phylo.options import Hardware
 from glsw.threads import result_of
 
@@ -81,7 +83,14 @@ def with_likelihood(
         return "" if _kernels(device, size, hardware) else "the alignment is small for this GPU"
 
     def on_cpu() -> Result:
-        each = [NumpyLikelihood(*part, chains) for part in parts]
+        require_memory(
+            sum(CompiledLikelihood.bytes_needed(*part, chains) for part in parts),
+            "the partial likelihoods",
+            "Use fewer sites or taxa" if only_once else "Use fewer --runs, --chains or sites",
+        )
+        # One evaluation does not repay compiling.
+        kind = NumpyLikelihood if only_once else CompiledLikelihood
+        each = [kind(*part, chains) for part in parts]
         return work(each[0] if len(each) == 1 else Partitioned(each), stop)
 
     def on_device(device: Device, kernel: str) -> Result:

@@ -228,6 +228,32 @@ def test_mistakes_are_found_before_the_long_part(glsw, options, code, cause):
     assert cause in outcome.err
 
 
+def test_samples_can_be_read_while_the_run_goes_on(monkeypatch):
+    monkeypatch.setattr("glsw.phylo.analysis._PROGRESS_SECONDS", 0)
+    seen = []
+
+    def look(_generation, runs):
+        rows, trees = (Path(name).read_text() for name in ("a.p", "a.t"))
+        assert rows.count("\n") - 2 == trees.count("tree gen.") == len(runs[0].rows)
+        assert trees.endswith(";\nend;\n")
+        seen.append(trees.count("end;"))
+
+    options = {"generations": 30, "sample_every": 4, "runs": 1}
+    package.sample_trees("alignment.nex", prefix="a", on_progress=look, **options)
+    assert seen == [1] * 30
+
+
+@pytest.mark.parametrize(
+    ("generations", "cause"),
+    [(10, r"likelihoods need .* GB.*fewer --runs"), (10**9, r"samples need .* GB.*--sample-every")],
+)
+def test_an_analysis_too_large_for_memory_is_refused(sample, monkeypatch, generations, cause):
+    monkeypatch.setattr("glsw.phylo.memory.machine_bytes", lambda: 100_000)
+    code, _, err = sample(generations, "--device", "cpu")
+    assert (code, files()) == (2, {})
+    assert re.search(cause, err)
+
+
 def test_three_taxa_and_one_chain():
     data = {"a": "ACGTAC", "b": "ACGTTC", "c": "ACNT-G"}
     found = package.sample_trees(data, "JC", generations=300, runs=1, chains=1)

@@ -19,6 +19,7 @@ from glsw.options import DeviceOptions
 from glsw.phylo.backends import with_likelihood
 from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.likelihood import NumpyLikelihood, Patterns, shaders
+from glsw.phylo.likelihood.compiled import CompiledLikelihood
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
 from glsw.phylo.mcmc import Chain, whole_request
@@ -43,9 +44,10 @@ IQTREE = {
     GTR + "+G4{0.5}": (-7396.8890, -4402.9365),
     FULL: (-7433.2929, -3975.8111),
 }
+ON_CPU = {"numpy": NumpyLikelihood, "compiled": CompiledLikelihood}
 SHADERS = {"compute": ComputeLikelihood, "fragment": FragmentLikelihood}
 
-every_back_end = pytest.mark.parametrize("kernel", ["numpy", *SHADERS])
+every_back_end = pytest.mark.parametrize("kernel", [*ON_CPU, *SHADERS])
 every_shader = pytest.mark.parametrize("kernel", SHADERS)
 
 
@@ -70,8 +72,8 @@ def arena(device):
 
 def likelihood_of(arena, kernel, states, categories, chains=1, budget_ms=250):
     patterns = Patterns.of(states)
-    if kernel == "numpy":
-        return NumpyLikelihood(patterns, categories, chains)
+    if kernel in ON_CPU:
+        return ON_CPU[kernel](patterns, categories, chains)
     return SHADERS[kernel](arena, patterns, categories, chains, budget_ms)
 
 
@@ -88,7 +90,7 @@ def score(arena, kernel, states, edges, model=FULL):
 @pytest.mark.parametrize("model", IQTREE)
 def test_agrees_with_iqtree(arena, kernel, model):
     found = [score(arena, kernel, *case(), model) for case in (ordinary, long_branches)]
-    assert found == pytest.approx(IQTREE[model], abs=1e-4 if kernel == "numpy" else 0.005)
+    assert found == pytest.approx(IQTREE[model], abs=1e-4 if kernel in ON_CPU else 0.005)
 
 
 @every_back_end
@@ -100,7 +102,7 @@ def test_agrees_with_brute_force(arena, kernel, taxa, inner):
     edges.lengths[0] = inner
     states = np.random.default_rng(1).choice(np.uint8([1, 1, 1, 2, 4, 8, 5, 14, 15]), (taxa, 200))
     expected = brute_force(states, edges, RATES, FREQUENCIES, SPEEDS, 0.2)
-    tolerance = 1e-5 if kernel == "numpy" else 1e-3
+    tolerance = 1e-5 if kernel in ON_CPU else 1e-3
     assert score(arena, kernel, states, edges) == pytest.approx(expected, abs=tolerance)
 
 
@@ -120,7 +122,7 @@ def test_thousands_of_taxa_neither_underflow_nor_overrun_a_loop(arena, kernel):
     assert found == pytest.approx(3 * taxa * math.log(0.25), abs=0.01)
 
 
-@every_shader
+@pytest.mark.parametrize("kernel", ["compiled", *SHADERS])
 def test_a_slow_category_outlives_a_clade_that_disfavours_it(arena, kernel):
     """In a ladder's variable end it falls below float32's range, and later it dominates."""
     taxa = 400
@@ -238,7 +240,7 @@ FAULTS = {
     ("file", "old", "new"), [(file, *fault) for file in FAULTS for fault in FAULTS[file]]
 )
 def test_a_faulty_shader_fails_its_self_test(file, old, new, monkeypatch, caplog):
-    kernel, successor = ("compute", "fragment") if "comp" in file else ("fragment", "NumPy")
+    kernel, successor = ("compute", "fragment") if "comp" in file else ("fragment", "CPU")
     break_shader(monkeypatch, file, old, new)
     assert successor in scored_on(Hardware(DeviceOptions(), kernel))
     (warning,) = fallbacks(caplog)
@@ -249,7 +251,7 @@ def test_an_occlusion_count_that_is_off_leaves_the_work_to_the_cpu(monkeypatch, 
     take = FragmentCounter.take
     monkeypatch.setattr(FragmentCounter, "take", lambda counter: (1, take(counter)[1]))
     disguise(monkeypatch, has_compute=False)
-    assert "NumPy" in scored_on(Hardware(DeviceOptions("gl")))
+    assert "CPU" in scored_on(Hardware(DeviceOptions("gl")))
     assert len(fallbacks(caplog)) == 1
 
 
@@ -270,7 +272,7 @@ def test_sampling_goes_on_when_kernels_fail_in_mid_run(monkeypatch, caplog):
     monkeypatch.setattr(ShaderLikelihood, "evaluate", failing)
     data = sequences(ordinary()[0][:8, :80])
     found = glsw.sample_trees(data, "JC", generations=30, sample_every=1, chains=1, device="gl")
-    assert (found.device, len(fallbacks(caplog))) == ("CPU, NumPy", 2)
+    assert (found.device, len(fallbacks(caplog))) == ("CPU, compiled", 2)
     for run in found.runs:
         assert [row[0] for row in run.rows] == list(range(31))
         for row, tree in zip(run.rows, run.trees, strict=True):
@@ -282,21 +284,21 @@ def test_too_little_video_memory(monkeypatch, caplog):
     disguise(monkeypatch, is_software=False)
     with pytest.raises(DeviceMemoryError, match=r"need \d+ MB. Use fewer --runs"):
         scored_on(Hardware(DeviceOptions("gl", gpu_memory=1 << 23)), chains=8)
-    assert "NumPy" in scored_on(Hardware(DeviceOptions(gpu_memory=1 << 23)), chains=8)
+    assert "CPU" in scored_on(Hardware(DeviceOptions(gpu_memory=1 << 23)), chains=8)
     assert "using the CPU" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("kind", "taxa", "sites", "device", "expected"),
     [
-        ("modern", 8, 100, "auto", "NumPy"),
+        ("modern", 8, 100, "auto", "CPU"),
         ("modern", 12, 413, "auto", "compute"),
         ("modern", 50, 40, "auto", "compute"),
-        ("old", 12, 413, "auto", "NumPy"),
+        ("old", 12, 413, "auto", "CPU"),
         ("old", 50, 400, "auto", "fragment"),
         ("old", 8, 100, "gl", "fragment"),
-        ("software", 50, 400, "auto", "NumPy"),
-        ("modern", 50, 400, "cpu", "NumPy"),
+        ("software", 50, 400, "auto", "CPU"),
+        ("modern", 50, 400, "cpu", "CPU"),
     ],
 )
 def test_the_back_end_suits_the_gpu_and_the_size(monkeypatch, kind, taxa, sites, device, expected):

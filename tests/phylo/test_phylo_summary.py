@@ -11,7 +11,7 @@ from Bio import Phylo
 
 from glsw.errors import OptionError
 from glsw.phylo.estimates import effective_size, estimate
-from glsw.phylo.io.files import output_paths, write_samples, write_summary
+from glsw.phylo.io.files import SampleFiles, output_paths, write_summary
 from glsw.phylo.io.newick import read_tree
 from glsw.phylo.io.plots import draw_trace, draw_tree, plot_trace, plot_tree
 from glsw.phylo.samples import Samples
@@ -118,7 +118,7 @@ def test_burnin_must_be_a_fraction():
 def test_files(tmp_path, run_count, ends):
     names = ["a", "b-1", "Homo sapiens", "d|x", "e(2), z:1"]
     runs = [run_of([DE, DE, DE, CD], seed) for seed in range(run_count)]
-    write_samples(tmp_path / "x", names, runs)
+    SampleFiles(tmp_path / "x", names).update(runs)
     write_summary(tmp_path / "x", summarise(names, runs, 0))
     paths = [Path(path) for path in output_paths(tmp_path / "x", run_count)]
     assert [path.name for path in paths] == [f"x.{end}" for end in [*ends, "con.tre", "con.nwk"]]
@@ -136,7 +136,7 @@ def test_files(tmp_path, run_count, ends):
 @pytest.mark.skipif(not shutil.which("mb"), reason="needs MrBayes")
 def test_mrbayes_reads_the_files_and_agrees(tmp_path):
     runs = [run_of([DE, CD, DE, BD] * 50, 1, 0.7), run_of([DE, DE, DE, CD] * 50, 2, 0.7, 11)]
-    write_samples(tmp_path / "x", NAMES, runs)
+    SampleFiles(tmp_path / "x", NAMES).update(runs)
     matrix = "".join(f"{name} ACGT\n" for name in NAMES)
     (tmp_path / "x").write_text(
         f"#NEXUS\nbegin data; dimensions ntax=5 nchar=4; format datatype=dna;\nmatrix\n{matrix};\n"

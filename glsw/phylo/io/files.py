@@ -5,15 +5,19 @@ import re
 import statistics
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
+from glsw.errors import InputError
 from glsw.host.io.output import replacing
 from glsw.phylo.consensus import Branch
-from glsw.phylo.io.newick import format_tree
+from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.io.nexus import quoted
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary
 
 Prefix = str | os.PathLike[str]
+
+_END = "end;"
 
 
 def output_paths(prefix: Prefix, run_count: int) -> list[str]:
@@ -22,14 +26,35 @@ def output_paths(prefix: Prefix, run_count: int) -> list[str]:
     return [*samples, *_consensus_paths(prefix)]
 
 
-def write_samples(
-    prefix: Prefix, names: Sequence[str], runs: Sequence[Samples], outgroup: int | None = None
-) -> None:
-    # The ID ties an analysis's files together. MrBayes draws it at random; this one repeats.
-    stamp = f"[ID: {zlib.crc32(repr([*names, *(run.rows[:2] for run in runs)]).encode()):010d}]"
-    for stem, run in zip(_run_stems(prefix, len(runs)), runs, strict=True):
-        _write(f"{stem}.p", _parameter_lines(stamp, run))
-        _write(f"{stem}.t", _tree_lines(stamp, names, run, outgroup))
+class SampleFiles:
+    """The .p and .t files, which grow as the samples come."""
+
+    def __init__(self, prefix: Prefix, names: Sequence[str], outgroup: int | None = None) -> None:
+        self._prefix, self._names, self._outgroup = prefix, names, outgroup
+        self._written: int | None = None  # samples of each run
+
+    def update(self, runs: Sequence[Samples]) -> None:
+        """The first call replaces the files, which may be ahead of a checkpoint."""
+        if self._written == len(runs[0].rows):
+            return
+        for stem, run in zip(_run_stems(self._prefix, len(runs)), runs, strict=True):
+            rows, trees = run.rows[self._written :], run.trees[self._written :]
+            parameters, tree_lines = _parameter_lines(rows), self._tree_lines(rows, trees)
+            if self._written is None:
+                stamp = _stamp(self._names, runs)
+                _write(f"{stem}.p", chain([stamp, "\t".join(run.columns)], parameters))
+                _write(f"{stem}.t", chain(_tree_header(stamp, self._names), tree_lines))
+            else:
+                _append(f"{stem}.p", parameters, 0)
+                _append(f"{stem}.t", tree_lines, len(_END) + 1)
+        self._written = len(runs[0].rows)
+
+    def _tree_lines(self, rows: list[list[float]], trees: list[Edges]) -> Iterator[str]:
+        numbers = _numbers(self._names)
+        for row, tree in zip(rows, trees, strict=True):
+            hung = tree if self._outgroup is None else tree.hung_beside(self._outgroup)[0]
+            yield f"   tree gen.{int(row[0])} = [&U] {format_tree(hung, numbers)}"
+        yield _END
 
 
 def write_summary(prefix: Prefix, summary: Summary) -> None:
@@ -52,24 +77,32 @@ def _write(path: str, lines: Iterable[str]) -> None:
         file.writelines(f"{line}\n".encode() for line in lines)
 
 
-def _parameter_lines(stamp: str, run: Samples) -> Iterator[str]:
-    yield stamp
-    yield "\t".join(run.columns)
-    for generation, *values in run.rows:
+def _append(path: str, lines: Iterable[str], replaced_bytes: int) -> None:
+    try:
+        with open(path, "r+b") as file:
+            file.seek(-replaced_bytes, os.SEEK_END)
+            file.write("".join(f"{line}\n" for line in lines).encode())
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot take more samples ({error.strerror}). "
+            "The same command writes it again, and goes on from the checkpoint."
+        ) from error
+
+
+def _stamp(names: Sequence[str], runs: Sequence[Samples]) -> str:
+    """It ties an analysis's files together. MrBayes draws it at random; this one repeats."""
+    return f"[ID: {zlib.crc32(repr([*names, *(run.rows[0] for run in runs)]).encode()):010d}]"
+
+
+def _parameter_lines(rows: list[list[float]]) -> Iterator[str]:
+    for generation, *values in rows:
         # MrBayes's seven digits would round a large alignment's LnL to a tenth.
         yield "\t".join([str(int(generation)), *(f"{value:.9e}" for value in values)])
 
 
-def _tree_lines(
-    stamp: str, names: Sequence[str], run: Samples, outgroup: int | None
-) -> Iterator[str]:
-    numbers = _numbers(names)
+def _tree_header(stamp: str, names: Sequence[str]) -> Iterator[str]:
     yield from ("#NEXUS", stamp, "[Param: tree]", "begin trees;", "   translate")
     yield ",\n".join(f"{n:>8} {_for_sumt(name)}" for n, name in enumerate(names, 1)) + ";"
-    for row, tree in zip(run.rows, run.trees, strict=True):
-        hung = tree if outgroup is None else tree.hung_beside(outgroup)[0]
-        yield f"   tree gen.{int(row[0])} = [&U] {format_tree(hung, numbers)}"
-    yield "end;"
 
 
 def _consensus_lines(summary: Summary) -> Iterator[str]:

@@ -96,11 +96,15 @@ class Model:
 
     @cached_property
     def packed(self) -> bytes:
-        """For shaders: `Model` of phylo_pruning.glsl, then the frequencies."""
+        return array("f", self.numbers).tobytes()
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        """For shaders and compiled code: `Model` of phylo_pruning.glsl, then the frequencies."""
         values, right, left = self.eigensystem
         rates = (self.category_rates * CATEGORIES)[:CATEGORIES]
         vectors = [*right.ravel().tolist(), *left.ravel().tolist(), *values.tolist(), self.pinv]
-        return array("f", [*vectors, *rates, *self.frequencies]).tobytes()
+        return [*vectors, *rates, *self.frequencies]
 
 
 @lru_cache(maxsize=256)
