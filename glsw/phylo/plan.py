@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,9 @@ def _subsets(
 ) -> list[Subset]:
     sites, source = data.states.shape[1], data.source
     if partitions is None:
-        subsets = (block and block.subsets) or [Subset("all", list(range(sites)))]
+        if not (block and block.subsets):
+            return [Subset("all", range(sites))]
+        subsets = block.subsets
     elif os.path.exists(name := os.fspath(partitions)):
         subsets, source = read_partitions(name, sites), name
     elif name.lower() in (defined := Sets(data.commands, sites, source).partitions):
@@ -111,7 +114,8 @@ def _pieces(
 ) -> list[NDArray[np.uint8]]:
     pieces = []
     for subset in subsets:
-        if not (sites := [site for site in subset.sites if site not in excluded]):
+        sites = np.fromiter(filterfalse(excluded.__contains__, subset.sites), np.int64)
+        if not len(sites):
             raise InputError(
                 f"{source}: every site of {shown(subset.name)} is excluded. Remove that "
                 "partition, or exclude less."

@@ -24,7 +24,7 @@ _MODEL = re.compile(
 @dataclass(frozen=True)
 class Subset:
     name: str
-    sites: list[int]  # from 0
+    sites: Sequence[int]  # from 0
     model: str | None = None
     speed: float | None = None
 
