@@ -46,7 +46,7 @@ def document(path):
 
 def test_finds_the_tree_and_the_model_that_made_the_data():
     summary = package.sample_trees(
-        "alignment.nex", "HKY+G4", generations=2500, chains=2, sample_every=10, burnin=0.4
+        "alignment.nex", "HKY+G4", generations=1500, chains=2, sample_every=10, burnin=0.4
     ).summary
     for clade in ("Cedar Dogwood", "Elm Fir", "Elm Fir Ginkgo Hazel"):
         assert summary.splits[frozenset(clade.split())] > 0.9

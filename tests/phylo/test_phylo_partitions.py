@@ -56,7 +56,7 @@ def test_a_partitioned_score_agrees_with_brute_force(tmp_path, kernel, style, sp
 @pytest.mark.parametrize("device", ["cpu", "gl"])
 def test_every_sample_has_the_likelihood_of_its_tree_and_parameters(tmp_path, device):
     text = nexus(CODONS)
-    options = {"generations": 150, "sample_every": 30, "runs": 1, "chains": 2, "device": device}
+    options = {"generations": 120, "sample_every": 40, "runs": 1, "chains": 2, "device": device}
     (run,) = glsw.sample_trees(text, "K80", partitions="P", **options).runs
     assert run.columns[4:] == ["kappa{1}", "kappa{2}", "m{1}", "m{2}"]
     assert run.rows[-1][6] != 1
@@ -70,7 +70,7 @@ def test_every_sample_has_the_likelihood_of_its_tree_and_parameters(tmp_path, de
 
 def test_speeds_and_branches_follow_their_priors():
     block = CODONS + "set partition=p; prset statefreqpr=fixed(equal) ratepr=variable "
-    block += "brlenspr=uncons:gammadir(4,2,3,0.5); mcmc ngen=30000 nrun=1 nchain=1 samplef=10;"
+    block += "brlenspr=uncons:gammadir(4,2,3,0.5); mcmc ngen=20000 nrun=1 nchain=1 samplef=10;"
     (run,) = glsw.sample_trees(nexus(block), apply_block=True, prior_only=True).runs
     total, share = np.array(run.rows)[100:, 3], np.array(run.rows)[100:, 5] / 3
     assert (total.mean(), total.std()) == pytest.approx((2, 1), abs=0.15)

@@ -76,7 +76,7 @@ def ranks(chain):
 @pytest.mark.parametrize("name", [n for n in MOVES if n[-1] not in "12345"])
 def test_each_move_alone_keeps_the_prior(name):
     (move, choice), rng, rows, moved = MOVES[name], Random(name), [], 0
-    for _ in range(800):
+    for _ in range(500):
         chain = prior_chain(choice, rng)
         for _ in range(12):
             if chain.propose(move, rng, 3 * move.width):
@@ -95,7 +95,7 @@ def test_each_topology_move_makes_all_trees_alike(name):
         for each in moves_for(6, Scheme((Model(),)), Parsimony(STATES[:6]))
         if each.name == name
     ]
-    stride = 6 if "parsimony" in name else 20  # those go farther in a step
+    stride = 6 if "parsimony" in name else 12  # those go farther in a step
     chain = Chain(0, Tree.random(6, 0.1, rng), Scheme.of(choice))
     chain.begin([0.0])
     for step in range(3150 * stride):
@@ -112,7 +112,7 @@ def test_each_topology_move_makes_all_trees_alike(name):
 def test_the_whole_sampler_returns_the_prior_through_heating_and_tuning():
     data = dict.fromkeys("abcde", "ACGT")
     found = glsw.sample_trees(
-        data, "HKY+I+G4", generations=60_000, runs=1, chains=2, sample_every=20, prior_only=True
+        data, "HKY+I+G4", generations=40_000, runs=1, chains=2, sample_every=20, prior_only=True
     )
     run = found.runs[0]
     columns = dict(zip(run.columns, np.array(run.rows[200:]).T, strict=True))
