@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from harness import BENCH, CORES, ToolError, existing, positive, progress, table, write_report
+from numpy.typing import NDArray
 from phylo_tools import (
     MODEL,
     Workload,
@@ -34,14 +35,16 @@ from glsw.phylo.io.newick import Edges, read_tree
 from glsw.phylo.likelihood import Likelihood, NumpyLikelihood, Patterns
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ShaderLikelihood
-from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc import Sampler, whole_request
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.options import KERNELS, ChainOptions, Hardware
+from glsw.phylo.scheme import Scheme
 
 Report = tuple[Any, list[str], bool]  # the data, the text, and whether all is within its bounds
 
 
 def likelihoods(options: argparse.Namespace, _folder: Path) -> Report:
-    back_ends = {"NumPy": {"device": "cpu"}}
+    back_ends = {"CPU": {"device": "cpu"}}
     back_ends |= {
         kernel: {"device": options.device, "kernel": kernel} for kernel in options.kernels
     }
@@ -117,14 +120,14 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
 
     def work(likelihood: Likelihood, _stop: object) -> list[Any]:
         assert isinstance(likelihood, ShaderLikelihood)
-        sampler = _begun(start, patterns.taxa, likelihood)
+        sampler = _begun(start, patterns.states, likelihood)
         submissions: list[float] = []
         likelihood.scheduler.on_submission = lambda _kind, _cells, ms: submissions.append(ms)
         seconds = _step_for(options.seconds / 10, sampler, likelihood)
         errors = []
         exact = NumpyLikelihood(patterns, 4, 1)
         for chain in sampler.runs[0].chains:
-            (value,) = exact.evaluate([Chain(0, chain.tree, chain.model).whole_request()])
+            (value,) = exact.evaluate([whole_request(chain.tree, chain.models[0])])
             errors.append(abs(value - chain.log_likelihood))
         total, submitted = (
             1e6 * s / sampler.generation for s in (seconds, sum(submissions) / 1000)
@@ -133,7 +136,7 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
         return [likelihood.name, sampler.generation, *shares, f"{max(errors):.4f}"]
 
     device = DeviceOptions(parse_device(options.device))
-    rows = [with_likelihood(work, patterns, 4, 8, Hardware(device, k)) for k in options.kernels]
+    rows = [with_likelihood(work, [(patterns, 4)], 8, Hardware(device, k)) for k in options.kernels]
     header = ["Device", "Generations", "us each", "In submissions", "On the host", "Error in LnL"]
     return rows, [f"{workload.name}, {len(patterns):,} patterns", table(header, rows)], True
 
@@ -141,13 +144,13 @@ def generation(options: argparse.Namespace, folder: Path) -> Report:
 def sizes(options: argparse.Namespace, folder: Path) -> Report:
     """Each back end's speed on small alignments, from which `--device auto` has its limits."""
     device = DeviceOptions(parse_device(options.device))
-    back_ends = {"NumPy": Hardware(DeviceOptions("cpu"))}
+    back_ends = {"CPU": Hardware(DeviceOptions("cpu"))}
     back_ends |= {kernel: Hardware(device, kernel) for kernel in options.kernels}
     rows = []
     for taxa, sites in product((4, 12, 50), (50, 200, 800, 3200, 12800)):
         patterns, start = _inputs(simulate(taxa, sites, folder))
-        work = partial(_generations_per_second, start, patterns.taxa, options.seconds / 60)
-        rates = [with_likelihood(work, patterns, 4, 8, each) for each in back_ends.values()]
+        work = partial(_generations_per_second, start, patterns.states, options.seconds / 60)
+        rates = [with_likelihood(work, [(patterns, 4)], 8, each) for each in back_ends.values()]
         rows.append([taxa, f"{len(patterns):,}", *(f"{rate:,.0f}" for rate in rates)])
     return rows, ["Generations a second", table(["Taxa", "Patterns", *back_ends], rows)], True
 
@@ -157,8 +160,8 @@ def _inputs(workload: Workload) -> tuple[Patterns, Edges]:
     return Patterns.of(data.states), read_tree(workload.tree or "", data.names)
 
 
-def _begun(start: Edges, taxa: int, likelihood: Likelihood) -> Sampler:
-    sampler = Sampler(taxa, parse_model(MODEL), ChainOptions(), start)
+def _begun(start: Edges, states: NDArray[np.uint8], likelihood: Likelihood) -> Sampler:
+    sampler = Sampler(Parsimony(states), Scheme.of(parse_model(MODEL)), ChainOptions(), start)
     sampler.begin(likelihood)
     return sampler
 
@@ -172,9 +175,9 @@ def _step_for(seconds: float, sampler: Sampler, likelihood: Likelihood) -> float
 
 
 def _generations_per_second(
-    start: Edges, taxa: int, seconds: float, likelihood: Likelihood, _stop: object
+    start: Edges, states: NDArray[np.uint8], seconds: float, likelihood: Likelihood, _stop: object
 ) -> float:
-    sampler = _begun(start, taxa, likelihood)
+    sampler = _begun(start, states, likelihood)
     spent = _step_for(seconds, sampler, likelihood)
     return sampler.generation / spent
 

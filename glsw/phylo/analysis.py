@@ -5,9 +5,12 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
+from typing import TypeVar, cast
+
+import numpy as np
 
 from glsw.errors import InputError, OptionError
 from glsw.host.io.output import check_outputs
@@ -15,28 +18,35 @@ from glsw.options import DeviceOptions, parse_device, require_positive
 from glsw.phylo.backends import with_likelihood
 from glsw.phylo.io.alignment import Alignment, read_alignment
 from glsw.phylo.io.checkpoint import START_AGAIN, Checkpoint
-from glsw.phylo.io.files import output_paths, write_samples, write_summary
+from glsw.phylo.io.files import SampleFiles, output_paths, write_summary
 from glsw.phylo.io.newick import read_tree
-from glsw.phylo.likelihood import Likelihood, NoData, Patterns
+from glsw.phylo.likelihood import Likelihood, NoData
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.mcmc import Chain, Sampler
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.memory import require_memory
 from glsw.phylo.options import (
     CHECKPOINT_SECONDS,
     DEFAULT_MODEL,
+    SCORING_MODEL,
     ChainOptions,
     Hardware,
     Length,
+    Unset,
 )
+from glsw.phylo.plan import make_plan
 from glsw.phylo.samples import Samples
 from glsw.phylo.summary import Summary, summarise
 
 FileName = str | os.PathLike[str]
+Number = TypeVar("Number", int, float)
 OnProgress = Callable[[int, list[Samples]], None]
 
 _log = logging.getLogger("glsw")
 
 _PROGRESS_SECONDS = 0.25
+_BYTES_PER_TAXON = 112  # of a sample, at least: two nodes in three lists, and their splits
 _SAVING_SHARE = 0.02  # of the time; checkpoints grow with the samples
 
 
@@ -56,21 +66,22 @@ class Posterior:
 def score_tree(
     alignment: object,
     tree: FileName,
-    model: str = "JC",
+    model: str = SCORING_MODEL,
     *,
+    partitions: FileName | None = None,
+    apply_block: bool = False,
     device: str | int = "auto",
     kernel: str = "auto",
     frame_budget: float | None = None,
 ) -> float:
     """The log-likelihood of a tree, under a model with a value for every parameter."""
-    fixed = parse_model(model).fixed()
+    parse_model(model)  # a slip in it is reported before a long file is read
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
-    data = _read(alignment)
-    request = Chain(0, Tree.of(read_tree(tree, data.names)), fixed).whole_request()
-    (value,) = with_likelihood(
-        lambda likelihood, _stop: likelihood.evaluate([request]),
-        Patterns.of(data.states),
-        fixed.categories,
+    plan = make_plan(_read(alignment), model, partitions, apply_block, scoring=True)
+    requests = Chain(0, Tree.of(read_tree(tree, plan.data.names)), plan.scheme).whole_requests()
+    value = with_likelihood(
+        lambda likelihood, _stop: sum(likelihood.evaluate(requests)),
+        plan.parts,
         1,
         hardware,
         only_once=True,
@@ -92,6 +103,9 @@ def sample_trees(
     burnin: float = Length.burnin,
     heating: float = ChainOptions.heating,
     tree: FileName | None = None,
+    partitions: FileName | None = None,
+    apply_block: bool = False,
+    outgroup: str | None = None,
     prior_only: bool = False,
     prefix: FileName | None = None,
     overwrite: bool = False,
@@ -106,22 +120,45 @@ def sample_trees(
     With a `prefix`, results and checkpoints go to files, and an earlier call is resumed.
     `on_progress` gets the generation and the samples so far, on another thread.
     """
-    choice, length = parse_model(model), Length(generations, burnin)
-    options = ChainOptions(runs, chains, seed, sample_every, heating, bool(prior_only))
+    parse_model(model)  # a slip in it is reported before a long file is read
     hardware = Hardware(DeviceOptions(parse_device(device), frame_budget=frame_budget), kernel)
     require_positive("checkpoint-every", checkpoint_every)
-    data = _read(alignment)
-    start = None if tree is None else read_tree(tree, data.names)
-    sampler = Sampler(len(data.names), choice, options, start)
+    plan = make_plan(_read(alignment), model, partitions, apply_block, outgroup)
+    data = plan.data
+
+    def settled(name: str, value: Number) -> Number:
+        return cast(Number, plan.settings.get(name, value)) if isinstance(value, Unset) else value
+
+    generations = settled("generations", generations)
+    length = Length(generations, settled("burnin", burnin))
+    options = ChainOptions(
+        settled("runs", runs),
+        settled("chains", chains),
+        settled("seed", seed),
+        settled("sample_every", sample_every),
+        settled("heating", heating),
+        bool(prior_only),
+    )
+    sample_count = options.runs * (generations // options.sample_every + 1)
+    require_memory(
+        sample_count * (_BYTES_PER_TAXON * len(data.names) + 32 * len(plan.scheme.columns)),
+        f"{sample_count:,} samples",
+        "Raise --sample-every, or lower --generations or --runs",
+    )
+    start = None if tree is None else read_tree(tree, data.names, need_lengths=False)
+    guide = Parsimony(np.ones((len(data.names), 50), np.uint8) if prior_only else data.states)
+    sampler = Sampler(guide, plan.scheme, options, start)
     checkpoint = None
     if prefix is not None:
-        checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, data, start)
-        inputs = [os.fspath(x) for x in (alignment, tree) if isinstance(x, str | os.PathLike)]
-        check_outputs(inputs, output_paths(prefix, runs))
+        checkpoint = Checkpoint(Path(f"{_checked(prefix)}.checkpoint"), sampler, plan, start)
+        files = data.source if isinstance(alignment, Alignment) else alignment, tree, partitions
+        inputs = [os.fspath(x) for x in files if isinstance(x, str | os.PathLike)]
+        check_outputs(inputs, output_paths(prefix, options.runs))
         if not overwrite:
             _take_up(checkpoint, sampler, os.fspath(prefix), generations)
     first_generation = sampler.generation
-    pacer = _Pacer(sampler, checkpoint, checkpoint_every, on_progress)
+    written = None if prefix is None else SampleFiles(prefix, data.names, plan.outgroup)
+    pacer = _Pacer(sampler, written, checkpoint, checkpoint_every, on_progress)
 
     def work(likelihood: Likelihood, stop: threading.Event) -> str:
         likelihood = NoData() if prior_only else likelihood
@@ -135,18 +172,17 @@ def sample_trees(
 
     if prior_only:
         hardware = Hardware(DeviceOptions("cpu"))
-    patterns = Patterns.of(data.states)
     _log.info(
         "%s",
-        f"{data.source}: {patterns.taxa:,} taxa, {data.states.shape[1]:,} sites, "
-        f"{len(patterns):,} patterns",
+        f"{data.source}: {len(data.names):,} taxa, {data.states.shape[1]:,} sites, "
+        f"{sum(len(patterns) for patterns, _ in plan.parts):,} patterns",
     )
-    name = with_likelihood(work, patterns, choice.start.categories, runs * chains, hardware)
+    name = with_likelihood(work, plan.parts, options.runs * options.chains, hardware)
 
     samples = [run.samples for run in sampler.runs]
-    if prefix is not None:
-        write_samples(prefix, data.names, samples)
     summary = summarise(data.names, samples, length.burnin)
+    if plan.outgroup is not None:
+        summary = replace(summary, consensus=summary.consensus.hung_beside(plan.outgroup))
     if prefix is not None:
         write_summary(prefix, summary)
     for warning in summary.warnings:
@@ -160,6 +196,7 @@ class _Pacer:
     """Steps a sampler, and between generations reports and saves."""
 
     sampler: Sampler
+    files: SampleFiles | None
     checkpoint: Checkpoint | None
     checkpoint_seconds: float
     on_progress: OnProgress | None
@@ -174,13 +211,20 @@ class _Pacer:
                 now = clock()
                 if now >= next_save:
                     next_save = self._save()
-                if self.on_progress and now >= next_report:
-                    self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
+                if now >= next_report:
+                    self._write()
+                    if self.on_progress:
+                        self.on_progress(sampler.generation, [run.samples for run in sampler.runs])
                     next_report = clock() + _PROGRESS_SECONDS
                 sampler.step(likelihood)
         finally:
             self.seconds += clock() - started
         self._save()
+        self._write()
+
+    def _write(self) -> None:
+        if self.files:
+            self.files.update([run.samples for run in self.sampler.runs])
 
     def _save(self) -> float:
         """Returns when to save again."""

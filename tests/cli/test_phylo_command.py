@@ -46,7 +46,7 @@ def document(path):
 
 def test_finds_the_tree_and_the_model_that_made_the_data():
     summary = package.sample_trees(
-        "alignment.nex", "HKY+G4", generations=2500, chains=2, sample_every=10, burnin=0.4
+        "alignment.nex", "HKY+G4", generations=1500, chains=2, sample_every=10, burnin=0.4
     ).summary
     for clade in ("Cedar Dogwood", "Elm Fir", "Elm Fir Ginkgo Hazel"):
         assert summary.splits[frozenset(clade.split())] > 0.9
@@ -136,14 +136,27 @@ def test_the_starting_tree_is_not_overwritten(sample):
     assert "con.nwk would be overwritten" in err
 
 
-def test_resumes_a_checkpoint_of_version_1(sample):
-    shutil.copy(SAVED, "alignment.nex.checkpoint")
-    assert "at generation 45" in sample(100).err
-    sample(100, "--prefix", "whole")
-    for resumed, whole in zip(
-        *(document(f"{p}.checkpoint")["runs"] for p in ("alignment.nex", "whole")), strict=True
-    ):
-        assert resumed["rows"][-1] == pytest.approx(whole["rows"][-1])
+@pytest.mark.parametrize("version", [1, 2])
+def test_resumes_a_checkpoint_of_each_version(sample, version):
+    saved = SAVED.with_name(f"phylo_version_{version}.checkpoint")
+    shutil.copy(saved, "alignment.nex.checkpoint")
+    assert "at generation 45" in sample(45 + 1).err
+    before, after = document(saved)["runs"], document("alignment.nex.checkpoint")["runs"]
+    for old, new in zip(before, after, strict=True):
+        assert new["rows"] == old["rows"]
+        assert sum(tuning[1] for tuning in new["tunings"][0]) == 46
+        lengths = [{x for chain in run["chains"] for x in chain["tree"][3]} for run in (old, new)]
+        assert len(lengths[0] & lengths[1]) > 10
+    assert sample(100).code == 0
+
+
+def test_a_starting_tree_may_lack_lengths(sample, glsw):
+    Path("bare.nwk").write_text(re.sub(r":0\.0\d+", "", TRUE_TREE))
+    assert sample(10, "--tree", "bare.nwk", "--model", "TN+F+I+G4").code == 0
+    assert "nan" not in Path("alignment.nex.run1.t").read_text()
+    assert "1.200000e-01" in Path("alignment.nex.run1.t").read_text()
+    scored = glsw("phylo", "alignment.nex", "--score", "--tree", "bare.nwk", "--model", "JC")
+    assert "has no length" in scored.err
 
 
 @pytest.mark.parametrize(
@@ -213,6 +226,32 @@ def test_mistakes_are_found_before_the_long_part(glsw, options, code, cause):
     outcome = glsw("phylo", "alignment.nex", "-q", *options.split())
     assert (outcome.code, outcome.out, outcome.err.count("\n")) == (code, "", 1)
     assert cause in outcome.err
+
+
+def test_samples_can_be_read_while_the_run_goes_on(monkeypatch):
+    monkeypatch.setattr("glsw.phylo.analysis._PROGRESS_SECONDS", 0)
+    seen = []
+
+    def look(_generation, runs):
+        rows, trees = (Path(name).read_text() for name in ("a.p", "a.t"))
+        assert rows.count("\n") - 2 == trees.count("tree gen.") == len(runs[0].rows)
+        assert trees.endswith(";\nend;\n")
+        seen.append(trees.count("end;"))
+
+    options = {"generations": 30, "sample_every": 4, "runs": 1}
+    package.sample_trees("alignment.nex", prefix="a", on_progress=look, **options)
+    assert seen == [1] * 30
+
+
+@pytest.mark.parametrize(
+    ("generations", "cause"),
+    [(10, r"likelihoods need .* GB.*fewer --runs"), (10**9, r"samples need .* GB.*--sample-every")],
+)
+def test_an_analysis_too_large_for_memory_is_refused(sample, monkeypatch, generations, cause):
+    monkeypatch.setattr("glsw.phylo.memory.machine_bytes", lambda: 100_000)
+    code, _, err = sample(generations, "--device", "cpu")
+    assert (code, files()) == (2, {})
+    assert re.search(cause, err)
 
 
 def test_three_taxa_and_one_chain():

@@ -19,12 +19,15 @@ from glsw.options import DeviceOptions
 from glsw.phylo.backends import with_likelihood
 from glsw.phylo.io.newick import Edges, format_tree
 from glsw.phylo.likelihood import NumpyLikelihood, Patterns, shaders
+from glsw.phylo.likelihood.compiled import CompiledLikelihood
 from glsw.phylo.likelihood.models import parse_model
 from glsw.phylo.likelihood.shaders import ComputeLikelihood, FragmentLikelihood, ShaderLikelihood
-from glsw.phylo.mcmc import Chain
+from glsw.phylo.mcmc import Chain, whole_request
 from glsw.phylo.mcmc.moves import moves_for
+from glsw.phylo.mcmc.parsimony import Parsimony
 from glsw.phylo.mcmc.tree import Tree
 from glsw.phylo.options import Hardware
+from glsw.phylo.scheme import Scheme
 
 RATES, FREQUENCIES = (1.5, 6.0, 0.8, 0.4, 9.0, 1.0), (0.32, 0.29, 0.11, 0.28)
 SPEEDS = (0.03338775, 0.25191592, 0.82026848, 2.89442785)  # for alpha 0.5
@@ -41,9 +44,10 @@ IQTREE = {
     GTR + "+G4{0.5}": (-7396.8890, -4402.9365),
     FULL: (-7433.2929, -3975.8111),
 }
+ON_CPU = {"numpy": NumpyLikelihood, "compiled": CompiledLikelihood}
 SHADERS = {"compute": ComputeLikelihood, "fragment": FragmentLikelihood}
 
-every_back_end = pytest.mark.parametrize("kernel", ["numpy", *SHADERS])
+every_back_end = pytest.mark.parametrize("kernel", [*ON_CPU, *SHADERS])
 every_shader = pytest.mark.parametrize("kernel", SHADERS)
 
 
@@ -68,13 +72,13 @@ def arena(device):
 
 def likelihood_of(arena, kernel, states, categories, chains=1, budget_ms=250):
     patterns = Patterns.of(states)
-    if kernel == "numpy":
-        return NumpyLikelihood(patterns, categories, chains)
+    if kernel in ON_CPU:
+        return ON_CPU[kernel](patterns, categories, chains)
     return SHADERS[kernel](arena, patterns, categories, chains, budget_ms)
 
 
 def request(edges, model=FULL):
-    return Chain(0, Tree.of(edges), parse_model(model).fixed()).whole_request()
+    return whole_request(Tree.of(edges), parse_model(model).fixed(), 0)
 
 
 def score(arena, kernel, states, edges, model=FULL):
@@ -86,7 +90,7 @@ def score(arena, kernel, states, edges, model=FULL):
 @pytest.mark.parametrize("model", IQTREE)
 def test_agrees_with_iqtree(arena, kernel, model):
     found = [score(arena, kernel, *case(), model) for case in (ordinary, long_branches)]
-    assert found == pytest.approx(IQTREE[model], abs=1e-4 if kernel == "numpy" else 0.005)
+    assert found == pytest.approx(IQTREE[model], abs=1e-4 if kernel in ON_CPU else 0.005)
 
 
 @every_back_end
@@ -98,7 +102,7 @@ def test_agrees_with_brute_force(arena, kernel, taxa, inner):
     edges.lengths[0] = inner
     states = np.random.default_rng(1).choice(np.uint8([1, 1, 1, 2, 4, 8, 5, 14, 15]), (taxa, 200))
     expected = brute_force(states, edges, RATES, FREQUENCIES, SPEEDS, 0.2)
-    tolerance = 1e-5 if kernel == "numpy" else 1e-3
+    tolerance = 1e-5 if kernel in ON_CPU else 1e-3
     assert score(arena, kernel, states, edges) == pytest.approx(expected, abs=tolerance)
 
 
@@ -118,7 +122,7 @@ def test_thousands_of_taxa_neither_underflow_nor_overrun_a_loop(arena, kernel):
     assert found == pytest.approx(3 * taxa * math.log(0.25), abs=0.01)
 
 
-@every_shader
+@pytest.mark.parametrize("kernel", ["compiled", *SHADERS])
 def test_a_slow_category_outlives_a_clade_that_disfavours_it(arena, kernel):
     """In a ladder's variable end it falls below float32's range, and later it dominates."""
     taxa = 400
@@ -142,22 +146,22 @@ def test_incremental_values_equal_fresh_ones(arena, kernel):
     states, choice, rng = ordinary()[0][:18, :60], parse_model("GTR+I+G4"), Random(1)
     likelihood = likelihood_of(arena, kernel, states, 4, chains=3)
     exact = likelihood_of(arena, "numpy", states, 4)
-    chains = [Chain(n, Tree.random(18, 0.1, rng), choice.start, choice.free) for n in range(2)]
+    chains = [Chain(n, Tree.random(18, 0.1, rng), Scheme.of(choice)) for n in range(2)]
     for chain in chains:
-        chain.begin(likelihood.evaluate([chain.whole_request()])[0])
-    moves, outcomes = moves_for(18, choice.free), set()
+        chain.begin(likelihood.evaluate(chain.whole_requests()))
+    moves, outcomes = moves_for(18, Scheme.of(choice), Parsimony(states)), set()
     for _ in range(80):
         picked = rng.choices(moves, [move.weight for move in moves], k=2)
         asked = [(c, c.propose(m, rng, m.width)) for c, m in zip(chains, picked, strict=True)]
         asked = [pair for pair in asked if pair[1]]
-        values = likelihood.evaluate([each for _, each in asked]) if asked else []
+        values = likelihood.evaluate([each[0] for _, each in asked]) if asked else []
         for (chain, _), value in zip(asked, values, strict=True):
-            outcomes.add(chain.decide(value, 1.0, rng.choice((-math.inf, math.inf))))
+            outcomes.add(chain.decide([value], 1.0, rng.choice((-math.inf, math.inf))))
         for chain in chains:
-            fresh = Chain(2, chain.tree, chain.model).whole_request()
+            fresh = whole_request(chain.tree, chain.models[0], 2)
             assert chain.log_likelihood == pytest.approx(likelihood.evaluate([fresh])[0], abs=1e-9)
     assert outcomes == {True, False}
-    rebuilt = Chain(0, Tree.of(chains[0].tree.edges()), chains[0].model).whole_request()
+    rebuilt = whole_request(Tree.of(chains[0].tree.edges()), chains[0].models[0], 0)
     assert chains[0].log_likelihood == pytest.approx(exact.evaluate([rebuilt])[0], abs=1e-3)
 
 
@@ -192,7 +196,7 @@ def scored_on(hardware, chains=1):
         assert likelihood.evaluate([request(edges)]) == pytest.approx([IQTREE[FULL][0]], abs=0.005)
         return likelihood.name
 
-    return with_likelihood(work, Patterns.of(states), 4, chains, hardware)
+    return with_likelihood(work, [(Patterns.of(states), 4)], chains, hardware)
 
 
 FAULTS_IN_UPDATES = [
@@ -236,7 +240,7 @@ FAULTS = {
     ("file", "old", "new"), [(file, *fault) for file in FAULTS for fault in FAULTS[file]]
 )
 def test_a_faulty_shader_fails_its_self_test(file, old, new, monkeypatch, caplog):
-    kernel, successor = ("compute", "fragment") if "comp" in file else ("fragment", "NumPy")
+    kernel, successor = ("compute", "fragment") if "comp" in file else ("fragment", "CPU")
     break_shader(monkeypatch, file, old, new)
     assert successor in scored_on(Hardware(DeviceOptions(), kernel))
     (warning,) = fallbacks(caplog)
@@ -247,7 +251,7 @@ def test_an_occlusion_count_that_is_off_leaves_the_work_to_the_cpu(monkeypatch, 
     take = FragmentCounter.take
     monkeypatch.setattr(FragmentCounter, "take", lambda counter: (1, take(counter)[1]))
     disguise(monkeypatch, has_compute=False)
-    assert "NumPy" in scored_on(Hardware(DeviceOptions("gl")))
+    assert "CPU" in scored_on(Hardware(DeviceOptions("gl")))
     assert len(fallbacks(caplog)) == 1
 
 
@@ -268,7 +272,7 @@ def test_sampling_goes_on_when_kernels_fail_in_mid_run(monkeypatch, caplog):
     monkeypatch.setattr(ShaderLikelihood, "evaluate", failing)
     data = sequences(ordinary()[0][:8, :80])
     found = glsw.sample_trees(data, "JC", generations=30, sample_every=1, chains=1, device="gl")
-    assert (found.device, len(fallbacks(caplog))) == ("CPU, NumPy", 2)
+    assert (found.device, len(fallbacks(caplog))) == ("CPU, compiled", 2)
     for run in found.runs:
         assert [row[0] for row in run.rows] == list(range(31))
         for row, tree in zip(run.rows, run.trees, strict=True):
@@ -280,28 +284,28 @@ def test_too_little_video_memory(monkeypatch, caplog):
     disguise(monkeypatch, is_software=False)
     with pytest.raises(DeviceMemoryError, match=r"need \d+ MB. Use fewer --runs"):
         scored_on(Hardware(DeviceOptions("gl", gpu_memory=1 << 23)), chains=8)
-    assert "NumPy" in scored_on(Hardware(DeviceOptions(gpu_memory=1 << 23)), chains=8)
+    assert "CPU" in scored_on(Hardware(DeviceOptions(gpu_memory=1 << 23)), chains=8)
     assert "using the CPU" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("kind", "taxa", "sites", "device", "expected"),
     [
-        ("modern", 8, 100, "auto", "NumPy"),
+        ("modern", 8, 100, "auto", "CPU"),
         ("modern", 12, 413, "auto", "compute"),
         ("modern", 50, 40, "auto", "compute"),
-        ("old", 12, 413, "auto", "NumPy"),
+        ("old", 12, 413, "auto", "CPU"),
         ("old", 50, 400, "auto", "fragment"),
         ("old", 8, 100, "gl", "fragment"),
-        ("software", 50, 400, "auto", "NumPy"),
-        ("modern", 50, 400, "cpu", "NumPy"),
+        ("software", 50, 400, "auto", "CPU"),
+        ("modern", 50, 400, "cpu", "CPU"),
     ],
 )
 def test_the_back_end_suits_the_gpu_and_the_size(monkeypatch, kind, taxa, sites, device, expected):
     disguise(monkeypatch, is_software=kind == "software", has_compute=kind != "old")
     patterns = Patterns.of(1 << np.random.default_rng(1).integers(0, 4, (taxa, sites), np.uint8))
     hardware = Hardware(DeviceOptions(device))
-    assert expected in with_likelihood(lambda chosen, _: chosen.name, patterns, 4, 1, hardware)
+    assert expected in with_likelihood(lambda chosen, _: chosen.name, [(patterns, 4)], 1, hardware)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Mesa's settings")
@@ -315,3 +319,18 @@ def test_a_true_opengl_3_3_driver(tmp_path):
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.stderr == ""
     assert float(result.stdout.split()[-1]) == pytest.approx(-7503.7389, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),  # from IQ-TREE 2.0.7
+    [
+        ("F81+F", -7882.5210),
+        ("TN{3,6}+F+I{0.2}+G4{0.5}", -7272.0593),
+        ("TNe{3,6}", -7635.1453),
+        ("SYM{1.5,6,0.8,0.4,9}+G4{0.5}", -7309.6686),
+    ],
+)
+def test_models_as_iqtree_prints_them(model, expected):
+    data, edges = sequences(ordinary()[0]), ordinary()[1]
+    found = glsw.score_tree(data, format_tree(edges, list(data)), model)
+    assert found == pytest.approx(expected, abs=1e-4)

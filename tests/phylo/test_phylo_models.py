@@ -7,8 +7,8 @@ import pytest
 from glsw.errors import OptionError
 from glsw.phylo.likelihood import Patterns
 from glsw.phylo.likelihood.models import gamma_rates, parse_model
-from glsw.phylo.mcmc import model_prior, tree_prior
 from glsw.phylo.mcmc.tree import Tree
+from glsw.phylo.scheme import Scheme
 
 
 def test_gamma_rates():
@@ -21,8 +21,8 @@ def test_gamma_rates():
 
 
 def test_the_prior_is_that_of_mrbayes():
-    choice, tree = parse_model("GTR+G4"), Tree.random(12, 0.02, Random(1))
-    found = tree_prior(tree.lengths) + model_prior(choice.start, choice.free)
+    choice, tree = Scheme.of(parse_model("GTR+G4")), Tree.random(12, 0.02, Random(1))
+    found = choice.tree_prior(tree.lengths, tree.left[0]) + choice.model_prior(choice.starts)
     assert found == pytest.approx(42.62056, abs=1e-5)
 
 
@@ -30,6 +30,8 @@ def test_the_prior_is_that_of_mrbayes():
     ("text", "columns"),
     [
         ("JC", ""),
+        ("TN+F+I+G4", "kappa kappa(C<->T) alpha pinvar"),
+        ("JC+FO", "pi(A) pi(C) pi(G) pi(T)"),
         ("k2p+g", "kappa alpha"),
         ("HKY+G4+I", "kappa pi(A) pi(C) pi(G) pi(T) alpha pinvar"),
         ("GTR+FQ+G4{1e+0}", "r(A<->C) r(A<->G) r(A<->T) r(C<->G) r(C<->T) r(G<->T)"),
@@ -37,9 +39,9 @@ def test_the_prior_is_that_of_mrbayes():
     ],
 )
 def test_parameters_without_values_are_sampled(text, columns):
-    choice = parse_model(text)
+    choice = Scheme.of(parse_model(text))
     assert choice.columns == columns.split()
-    assert len(choice.row(choice.start)) == len(choice.columns)
+    assert len(choice.row(choice.starts)) == len(choice.columns)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,9 @@ def test_parameters_without_values_are_sampled(text, columns):
         ("JC{2}", "no parameters"),
         ("GTR+G8", "G8 does not fit"),
         ("GTR+G+G4", "each once"),
-        ("GTR+F", "four frequencies in braces"),
+        ("GTR+FU", "four frequencies in braces"),
+        ("TN{2}", "two rates"),
+        ("F81{2}", "no parameters"),
         ("GTR{1,2}", "five rates"),
         ("GTR{1,2,3,4,nan}", "five rates"),
         ("HKY{x}", "not a list of numbers"),
