@@ -1,4 +1,4 @@
-"""`glsw map` beside bowtie: agreement, speed, and a guide search on a genome of human size.
+"""`glsw map` beside bowtie: agreement, speed, and guide searches, one on a genome of human size.
 
 Reads are simulated from the genome, with up to five substitutions and a few Ns. bowtie's times
 leave out building its index. The exit code is 1 if a check fails.
@@ -29,7 +29,8 @@ DEBIAN_GENOME = "/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz"
 BASES = np.frombuffer(b"ACGT", np.uint8)
 BOWTIE_OPTIONS = ("-v", 3, "-k", 2, "--best", "--strata", "-S")
 CONTIG_BASES = 125_000_000
-GUIDES, GUIDE_BASES = 300, 20
+GUIDE_BASES = 20
+SITE_BASES = 23  # with a PAM
 
 Outcome = tuple[str, bool]  # a section of the report, and whether its checks passed
 
@@ -145,13 +146,31 @@ class Bench:
         header = f"{options.reads:,} reads", "Seconds", "Of glsw's time", "Peak RSS, MB"
         return table(header, rows), True
 
+    def small(self) -> Outcome:
+        """100 guides from the genome, with six mismatches and no GPU. Each must find itself."""
+        starts = np.random.default_rng(3).integers(len(self._letters) - GUIDE_BASES, size=100)
+        guides, bed = self._folder / "guides.txt", self._folder / "guides.bed"
+        guides.write_bytes(joined([rows_of(self._letters, starts, GUIDE_BASES), b"\n"]).data)
+        settings = "--mismatches", 6, "--all", "--device", "cpu", "-o", bed
+        times = [run_glsw("map", self._genome, guides, *settings).seconds for _ in range(3)]
+        hits = [line.split() for line in bed.read_text().splitlines()]
+        exact = {int(hit[1]) for hit in hits if hit[4] == "0"}
+        row = f"{statistics.median(times):.2f}", f"{len(hits):,}"
+        return table(("Seconds, median of 3", "Hits"), [row]), exact >= set(starts.tolist())
+
     def guides(self) -> Outcome:
-        """Each guide is planted once with five mismatches, so that a missed hit would show."""
+        return self._planted(300, 5)
+
+    def pam(self) -> Outcome:
+        return self._planted(1000, 6, "--pam", "NGG")
+
+    def _planted(self, count: int, mismatches: int, *more: str) -> Outcome:
+        """Each guide is planted once with the most mismatches, so that a missed hit would show."""
         rng, bases = np.random.default_rng(2), self._options.large_genome
-        codes = rng.integers(4, size=(GUIDES, GUIDE_BASES))
+        codes = rng.integers(4, size=(count, GUIDE_BASES))
         guides, genome, bed = (self._folder / name for name in ("g.fa", "large.fa", "g.bed"))
         guides.write_bytes(
-            joined([b">", number_column(np.arange(GUIDES)), b"\n", BASES[codes], b"\n"]).data
+            joined([b">", number_column(np.arange(count)), b"\n", BASES[codes], b"\n"]).data
         )
         starts = range(0, bases, CONTIG_BASES)
         planted = set()
@@ -159,13 +178,22 @@ class Bench:
             for contig, start in enumerate(starts):
                 size = min(CONTIG_BASES, bases - start)
                 letters = bytearray(rng.bytes(size).translate(b"ACGT" * 64))
-                for guide in range(contig, GUIDES, len(starts)):
-                    site, at = codes[guide].copy(), guide * (size - GUIDE_BASES) // (GUIDES - 1)
-                    site[rng.choice(GUIDE_BASES, 5, replace=False)] ^= 1
-                    letters[at : at + GUIDE_BASES] = BASES[site].tobytes()
-                    planted.add(f"chr{contig}\t{at}\t{at + GUIDE_BASES}\t{guide}\t5\t+")
+                for guide in range(contig, count, len(starts)):
+                    site, at = codes[guide].copy(), guide * (size - SITE_BASES) // (count - 1)
+                    site[rng.choice(GUIDE_BASES, mismatches, replace=False)] ^= 1
+                    letters[at : at + SITE_BASES] = BASES[site].tobytes() + b"TGG"
+                    planted.add(f"chr{contig}\t{at}\t{at + GUIDE_BASES}\t{guide}\t{mismatches}\t+")
                 file.writelines([b">chr%d\n" % contig, letters, b"\n"])
-        settings = "--mismatches", 5, "--all", "--device", self._options.device, "-o", bed
+        settings = (
+            "--mismatches",
+            mismatches,
+            *more,
+            "--all",
+            "--device",
+            self._options.device,
+            "-o",
+            bed,
+        )
         result = run_glsw("map", genome, guides, *settings)
         hits = bed.read_text().splitlines()
         found = len(planted.intersection(hits))
@@ -176,9 +204,9 @@ class Bench:
             f"{result.seconds:.1f}",
             *memory,
             f"{len(hits):,}",
-            f"{found} of {GUIDES}",
+            f"{found} of {count}",
         )
-        return table(header, [row]), found == GUIDES
+        return table(header, [row]), found == count
 
     def sides(self) -> Outcome:
         """Seconds with each side indexed, and with the side that glsw picks."""
@@ -203,7 +231,7 @@ class Bench:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    parts = ["agreement", "samtools", "speed", "guides", "sides"]
+    parts = ["agreement", "samtools", "speed", "small", "guides", "pam", "sides"]
     add("--parts", nargs="+", choices=parts, default=parts)
     add("--genome", type=existing, default=DEBIAN_GENOME, help="one contig")
     add("--reads", type=positive, default=4_000_000)

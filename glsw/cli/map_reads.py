@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from glsw.cli.arguments import Commands, add_device_options, add_quiet
 from glsw.host.io.progress import Progress
-from glsw.mapping.options import FORMATS, MOST_MISMATCHES
+from glsw.mapping.options import FORMATS, MOST_MISMATCHES, TIES, MapOptions
 
 _log = logging.getLogger("glsw")
 
@@ -21,10 +21,23 @@ def register(commands: Commands) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("genome", metavar="GENOME", help="a sequence file, or a made database")
-    add("reads", metavar="READS", help="FASTQ or FASTA, or - for stdin")
+    add("reads", nargs="+", metavar="READS", help="FASTQ, FASTA or a list, or - for stdin")
     add("--mismatches", type=int, default=2, metavar="K", help=f"0 to {MOST_MISMATCHES} (2)")
     add("--all", action="store_true", help="report every hit, not only the best")
     add("--max-hits", type=int, metavar="N", help="with --all, only each read's N best")
+    add("--iupac", action="store_true", help="an ambiguity code matches any of its bases")
+    add("--pam", metavar="MOTIF", help="a site must have this beside it, such as NGG")
+    add("--pam-side", type=int, choices=(3, 5), default=3, help="the read's end that it is at (3)")
+    add("--unique", action="store_true", help="leave out reads that have no single best place")
+    add("--ties", choices=TIES, default="first", help="where an ambiguous read is put (first)")
+    add("--seed", type=int, default=0, metavar="N", help="for --ties random (0)")
+    add(
+        "--read-group",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a name or an @RG line; once, or once for each file",
+    )
     add("--outfmt", type=str.lower, choices=FORMATS, help="(sam; bed for -o FILE.bed)")
     add("-o", "--output", metavar="FILE", help="instead of stdout")
     add_quiet(parser)
@@ -34,6 +47,17 @@ def register(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from glsw.mapping.api import write_mapped
 
+    options = MapOptions(
+        mismatches=arguments.mismatches,
+        all_hits=arguments.all,
+        max_hits=arguments.max_hits,
+        iupac=arguments.iupac,
+        pam=arguments.pam,
+        pam_side=arguments.pam_side,
+        unique=arguments.unique,
+        ties=arguments.ties,
+        seed=arguments.seed,
+    )
     _keep_freed_memory()
     started = time.perf_counter()
     with Progress(_PROGRESS_STEPS) as progress:
@@ -41,10 +65,9 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.genome,
             arguments.reads,
             arguments.output,
+            options,
             outfmt=arguments.outfmt,
-            mismatches=arguments.mismatches,
-            all_hits=arguments.all,
-            max_hits=arguments.max_hits,
+            read_group=arguments.read_group,
             device=arguments.device,
             frame_budget=arguments.frame_budget,
             on_progress=lambda share: progress.show(int(share * _PROGRESS_STEPS)),

@@ -1,10 +1,12 @@
-"""Takes a batch of reads past every chunk of the genome: what engines share, and NumPy's engine."""
+"""Takes a batch of reads past every chunk of the genome: what engines share, and the CPU's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,9 @@ from glsw.host.io.columns import rows_of
 from glsw.host.scheduling.batches import numbered
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.mapping.costs import ON_CPU, plan
+from glsw.mapping.direct import Patterns, Sites, compare_on_cpu
+from glsw.mapping.motifs import Pam
 from glsw.mapping.options import MapOptions
 from glsw.mapping.packing import (
     KEY_BASES,
@@ -38,6 +43,7 @@ _NEVER_EQUAL = 4
 
 class Engine(ABC):
     name: str
+    costs = ON_CPU
 
     def __init__(self, genome: SequenceSet, options: MapOptions, threads: Executor) -> None:
         self._genome, self._options, self._threads = genome, options, threads
@@ -51,10 +57,48 @@ class Engine(ABC):
         """Whether the genome's tables can stay from one batch to the next."""
         return self._genome.residue_count * _INDEX_BYTES_PER_BASE <= self._memory // 2
 
-    @abstractmethod
     def place(
-        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
-    ) -> Placements: ...
+        self,
+        reads: PackedReads,
+        first_read: int,
+        more_to_come: bool,
+        on_progress: Callable[[float], None],
+    ) -> Placements:
+        """Each read is sought either by its seeds or by direct comparison."""
+        options, genome = self._options, self._genome
+        # A table that serves further batches costs this one next to nothing.
+        is_shared = self.holds_genome and (more_to_come or first_read > 0)
+        costs = self.costs._replace(seeded_base=0) if is_shared else self.costs
+        is_direct = plan(reads, options, genome.residue_count, costs).is_direct
+        is_seeded = (reads.lengths > 0) & ~is_direct
+        selection = Selection(reads.lengths, options, first_read)
+        passes = int(is_seeded.any()) + int(is_direct.any())
+        steps = count(1)
+
+        def follow(chunks: Generator[None, None, None]) -> None:
+            with closing(chunks):
+                for _ in chunks:
+                    on_progress(next(steps) / (passes * len(self._starts)))
+
+        if is_seeded.any():
+            selection.seek(is_seeded, check_pam_in=genome)
+            seeded = replace(reads, lengths=reads.lengths * is_seeded)
+            follow(self._by_seeds(seeded, selection, more_to_come))
+        if is_direct.any():
+            selection.seek(is_direct)
+            patterns = Patterns.of(reads, np.flatnonzero(is_direct), options)
+            follow(self._directly(patterns, selection))
+        return selection.placements()
+
+    @abstractmethod
+    def _by_seeds(
+        self, reads: PackedReads, selection: Selection, more_to_come: bool
+    ) -> Generator[None, None, None]:
+        """Add hits to `selection`, and yield after each chunk."""
+
+    @abstractmethod
+    def _directly(self, patterns: Patterns, selection: Selection) -> Generator[None, None, None]:
+        """The same, without seeds."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -69,6 +113,12 @@ class Engine(ABC):
         prepare = partial(self._prepare, indexed)
         return closing(ahead(self._threads.submit, prepare, starts, _CHUNKS_AHEAD))
 
+    def _sites(self, pam: Pam) -> "closing[Generator[Sites, None, None]]":
+        def prepare(start: int) -> Sites:
+            return Sites.of(self._genome, Chunk.of(self._genome, start, self._chunk_bases), pam)
+
+        return closing(ahead(self._threads.submit, prepare, self._starts, _CHUNKS_AHEAD))
+
     def _prepare(self, indexed: bool, start: int) -> tuple[Chunk, KeyTable | None]:
         chunk = Chunk.of(self._genome, start, self._chunk_bases)
         return chunk, genome_table(chunk) if indexed else None
@@ -81,20 +131,24 @@ class CpuEngine(Engine):
         super().__init__(genome, options, threads)
         self._kept: dict[int, CpuChunk] = {}
 
-    def place(
-        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
-    ) -> Placements:
-        selection = Selection(reads.lengths, self._options)
+    def _by_seeds(
+        self, reads: PackedReads, selection: Selection, more_to_come: bool
+    ) -> Generator[None, None, None]:
         with self._prepared([s for s in self._starts if s not in self._kept], True) as prepared:
-            for done, start in enumerate(self._starts, 1):
+            for start in self._starts:
                 chunk = self._kept.get(start) or CpuChunk(*next(prepared))
                 if self.holds_genome and more_to_come:
                     self._kept[start] = chunk
                 for _ in chunk.search(reads, selection):
                     if self.stopping:
                         raise CancelledError
-                on_progress(done / len(self._starts))
-        return selection.placements()
+                yield
+
+    def _directly(self, patterns: Patterns, selection: Selection) -> Generator[None, None, None]:
+        with self._sites(patterns.pam) as chunks:
+            for sites in chunks:
+                compare_on_cpu(sites, patterns, selection, lambda: self.stopping)
+                yield
 
     def close(self) -> None:
         self._kept.clear()

@@ -1,4 +1,4 @@
-"""The engine that drives map.glsl, and its self-test."""
+"""The engine that runs on OpenGL, with map.glsl's driver and self-test."""
 
 import logging
 from collections.abc import Callable, Generator
@@ -22,6 +22,9 @@ from glsw.host.scheduling.batches import numbered
 from glsw.host.scheduling.scheduler import WAIT, Job, Scheduler, Step
 from glsw.host.sequences import Indices, SequenceSet
 from glsw.kernels.selftest import check_clearing, self_test
+from glsw.mapping.costs import IN_SOFTWARE, ON_GPU
+from glsw.mapping.direct import Patterns
+from glsw.mapping.direct_gpu import GpuComparison
 from glsw.mapping.engine import CpuChunk, Engine
 from glsw.mapping.options import LONGEST_READ, MapOptions
 from glsw.mapping.packing import (
@@ -70,13 +73,19 @@ class GpuEngine(Engine):
         self._arena, self._kept_arena = Arena(device), Arena(device)
         self._searches: dict[bool, GpuSearch] = {}
         self._kept: dict[int, Loaded] = {}
+        self._comparison: GpuComparison | None = None
+        self.costs = IN_SOFTWARE if device.is_software else ON_GPU
 
     def place(
-        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
+        self,
+        reads: PackedReads,
+        first_read: int,
+        more_to_come: bool,
+        on_progress: Callable[[float], None],
     ) -> Placements:
         while True:
             try:
-                return self._place(reads, more_to_come, on_progress)
+                return super().place(reads, first_read, more_to_come, on_progress)
             except DeviceMemoryError as error:
                 self._kept.clear()
                 self._kept_arena.close()
@@ -92,23 +101,45 @@ class GpuEngine(Engine):
         self._kept_arena.close()
         self._arena.close()
 
-    def _place(
-        self, reads: PackedReads, more_to_come: bool, on_progress: Callable[[float], None]
-    ) -> Placements:
+    def _by_seeds(
+        self, reads: PackedReads, selection: Selection, more_to_come: bool
+    ) -> Generator[None, None, None]:
         index_reads = self._should_index(reads, more_to_come)
         if index_reads not in self._searches:
-            self._searches[index_reads] = self.tested_search(index_reads)
-        search, selection = self._searches[index_reads], Selection(reads.lengths, self._options)
+            self._searches[index_reads] = self._tested_seeding(index_reads)
+        search = self._searches[index_reads]
         with Arena(self._device) as arena, closing(self._chunks(not index_reads)) as chunks:
             table = reads_table(reads, self._options.mismatches + 1) if index_reads else None
             loaded = Loaded.reads(arena, reads, table)
-            for done, chunk in enumerate(chunks, 1):
+            for chunk in chunks:
                 job = search.search(chunk, loaded, selection, _MOST_POSITIONS_PER_PROBE)
                 self._scheduler.run(job)
-                on_progress(done / len(self._starts))
-        return selection.placements()
+                yield
+
+    def _directly(self, patterns: Patterns, selection: Selection) -> Generator[None, None, None]:
+        comparison = self._tested_comparison()
+        with Arena(self._device) as arena, self._sites(patterns.pam) as chunks:
+            loaded = comparison.load(arena, patterns)
+            for sites in chunks:
+                self._scheduler.run(comparison.search(sites, patterns, loaded, selection))
+                yield
 
     def tested_search(self, index_reads: bool) -> "GpuSearch":
+        """For `glsw devices --check`: one variant of map.glsl, and compare.glsl too."""
+        search = self._tested_seeding(index_reads)
+        self._tested_comparison()
+        return search
+
+    def _tested_comparison(self) -> GpuComparison:
+        if self._comparison is None:
+            if self._compute:
+                check_clearing(self._device)
+            comparison = GpuComparison(self._arena, self._compute)
+            comparison.test(self._scheduler.run)
+            self._comparison = comparison
+        return self._comparison
+
+    def _tested_seeding(self, index_reads: bool) -> "GpuSearch":
         if self._compute:
             check_clearing(self._device)
         search = GpuSearch(self._arena, index_reads, self._compute)
@@ -244,7 +275,7 @@ class GpuSearch:
         counts = answers[:, 1].astype(np.int64)
         in_an_answer = 1 if self._index_reads else 2
         # A read's best two are among the best two of each of its tasks.
-        is_whole = (counts <= in_an_answer) | (selection.options.kept == in_an_answer)
+        is_whole = (counts <= in_an_answer) | (selection.earliest_needed == in_an_answer)
         for rank in range(in_an_answer):
             owners = np.flatnonzero(is_whole & (counts > rank))
             add(owners, answers.take(owners, axis=0), 2 + rank)

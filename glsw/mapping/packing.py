@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from glsw.host.io.columns import rows_of
 from glsw.host.io.reads import Reads
 from glsw.host.sequences import Bytes, Indices, SequenceSet
-from glsw.mapping.options import LONGEST_READ, SHORTEST_READ
+from glsw.mapping.options import LONGEST_PAM, LONGEST_READ, SHORTEST_READ
 
 Words = NDArray[np.uint32]
 
@@ -69,8 +69,9 @@ class Chunk:
     @classmethod
     def of(cls, genome: SequenceSet, start: int, size: int) -> "Chunk":
         owned = min(size, genome.residue_count - start)
-        letters = np.zeros(_whole_words(owned + LONGEST_READ + KEY_BASES), np.uint8)
-        known = genome.letters[start : start + owned + LONGEST_READ]
+        reach = owned + LONGEST_READ + LONGEST_PAM
+        letters = np.zeros(_whole_words(reach + KEY_BASES), np.uint8)
+        known = genome.letters[start : start + reach]
         letters[: len(known)] = known
         first, last = genome.offsets.searchsorted([start, start + len(known)])
         contig_starts = genome.offsets[first:last] - start

@@ -22,6 +22,7 @@ VARIANTS = [
     *(("tiled.frag", {"SCORE_BITS": bits}) for bits in (8, 16)),
     *(("pairs.comp", PAIRS | {"DIRECTIONS": flag}) for flag in (0, 1)),
     *((file, MAP | {"INDEX_READS": flag}) for file in ("map.comp", "map.frag") for flag in (0, 1)),
+    *((file, MAP) for file in ("compare.comp", "compare.frag")),
     *(("phylo_prune.comp", {"THREADS": 128, "CATEGORIES": count}) for count in (1, 4)),
     *(
         (file, {"SUMMED": 16, "CATEGORIES": count})

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from oracle import random_sequence
 
+import glsw
 from glsw.cli.main import main
 from glsw.host.io import limits
 from glsw.host.io.reads import read_reads
@@ -122,6 +123,13 @@ def test_reads_however_they_were_saved(run, saved):
         (READS, ("--mismatches", "7"), 2, "6 or fewer"),
         (READS, ("--max-hits", "3"), 2, "Add --all"),
         (READS, ("-o", "r.fq"), 2, "overwritten"),
+        (READS, ("absent.fq",), 1, "absent.fq"),
+        (READS, ("--pam", "NG!"), 2, "such as NGG"),
+        (READS, ("--pam-side", "5"), 2, "Add --pam"),
+        (READS, ("--read-group", "a\n@SQ"), 2, "on one line"),
+        (READS, ("--read-group", "@RG\tSM:a"), 2, "Give a name"),
+        (READS, ("--read-group", "a", "--read-group", "b"), 2, "once for each file"),
+        (READS, ("--read-group", "a", "--outfmt", "bed"), 2, "is for SAM"),
     ],
 )
 def test_a_mistake_is_one_line_and_no_output(run, reads, options, code, message):
@@ -162,3 +170,50 @@ def test_batches_may_end_anywhere(tmp_path, size, monkeypatch):
     batches = list(read_reads(path, size))
     assert [n for batch in batches for n in batch.lengths] == [14, 16, 14, 0, 4] * 1510
     assert [batch.shares_of_file[1] == 1 for batch in batches].count(True) == 1
+
+
+def test_sites_with_a_pam(run):
+    guides = "name,sequence\ng1,ATCGCCTGTAAT\ng2,AATRTGGCCTGT\n"
+    header = "read\tcontig\tstart\tend\tstrand\tmismatches\tsite\tpam\n"
+    _, out, err = run("--outfmt", "sites", "--all", "--pam", "cnn", reads=guides)
+    assert out == header + (
+        "g1\tchr2\t3\t15\t-\t0\tATCGCCTGTAAT\tCGG\ng1\tchr1\t5\t17\t-\t1\tATgGCCTGTAAT\tCAA\n"
+    )
+    assert err.count("Add --iupac") == 1
+    _, out, err = run("--outfmt", "sites", "--iupac", "--mismatches", "0", reads=guides)
+    assert out.endswith("g2\tchr1\t8\t20\t-\t0\tAATATGGCCTGT\t.\n")
+    assert "--iupac" not in err + run()[2]
+
+
+def test_a_list_without_names_is_numbered(run):
+    out = run(reads="GATTACAGGCCATA\nCCGTAAGCTTACGG\n")[1]
+    assert [record[0] for record in records(out)] == ["sequence_1", "sequence_2"]
+
+
+def test_unique_leaves_out_the_rest(run):
+    assert [record[0] for record in records(run("--unique")[1])] == ["plus", "minus"]
+    out = run("--unique", reads=">a\nCCGTAAGCTTACGG\n")[1]
+    assert (out[:3], records(out)) == ("@HD", [])
+    found = glsw.map_reads(GENOME, READS, unique=True, sites=True, device="cpu")
+    assert [read.hits[0].letters for read in found] == ["GATTACAGGCCATA", "AATATGGcCTGTAATc"]
+
+
+def test_several_files_and_their_read_groups(run, tmp_path):
+    (tmp_path / "r2.fq").write_text(READS.replace("@minus", "@minus/2"))
+    groups = "--read-group", "day 1", "--read-group", r"@RG\tID:b\tSM:liver"
+    _, out, err = run("r2.fq", *groups)
+    assert "@RG\tID:day 1\tSM:day 1\n@RG\tID:b\tSM:liver\n@PG" in out
+    assert [record[-1] for record in records(out)] == ["RG:Z:day 1"] * 5 + ["RG:Z:b"] * 5
+    assert "r.fq and r2.fq look like mates" in err
+    (tmp_path / "r2.fq").write_text(READS.replace("@minus", "@other"))
+    _, out, err = run("r2.fq", *groups[:2])
+    assert (out.count("@RG"), out.count("RG:Z:day 1"), "mates" in err) == (1, 10, False)
+    assert len(list(glsw.map_reads(GENOME, ["r.fq", "r2.fq"], device="cpu"))) == 10
+
+
+@pytest.mark.parametrize("tail", ["TGGAATTCTCGGGTG", "CATCAGGACTTAGCA", ""])
+def test_untrimmed_reads_are_pointed_out(run, tail):
+    rng = np.random.default_rng(0)
+    reads = "".join(f">r\n{random_sequence(rng, 22, 'ACGT')}{tail}\n" for _ in range(30))
+    err = run("--device", "cpu", reads=reads)[2]
+    assert ("Trim them" in err, "small RNA adapter" in err) == (bool(tail), tail[:1] == "T")

@@ -1,6 +1,7 @@
 """The mapper against a brute-force scan."""
 
 import logging
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import glsw
 from glsw.buffers import lists
 from glsw.buffers.memory import Arena
 from glsw.errors import DeviceMemoryError
-from glsw.mapping import api, gpu
+from glsw.mapping import api, costs, gpu
 
 PARTNERS = str.maketrans("ACGTN", "TGCAN")
 
@@ -21,8 +22,13 @@ def other_strand(text):
 
 
 def brute_force(contigs, read, most):
+    return _scanned(tuple(contigs.items()), read, most)
+
+
+@cache
+def _scanned(contigs, read, most):
     hits = []
-    for number, (name, contig) in enumerate(contigs.items()):
+    for number, (name, contig) in enumerate(contigs):
         if not 12 <= len(read) <= len(contig):
             continue
         letters = np.frombuffer(contig.upper().encode(), np.uint8)
@@ -74,10 +80,19 @@ def problem(seed):
     return contigs, reads
 
 
+@pytest.fixture(autouse=True)
+def _by_seeds(monkeypatch):
+    """test_direct.py has the other way."""
+    for module, name in [(gpu, "IN_SOFTWARE"), (gpu, "ON_GPU"), (gpu.Engine, "costs")]:
+        monkeypatch.setattr(module, name, costs.ON_CPU._replace(direct_start=np.inf))
+
+
 @pytest.fixture(params=["genome", "reads", "genome, 3.3", "reads, 3.3", "cpu"])
 def engine(request, monkeypatch, caplog):
     """Which side is indexed, in which kind of shader. Gives the `device` to ask for."""
     monkeypatch.setattr(gpu.GpuEngine, "_should_index", lambda *_: "reads" in request.param)
+    if request.node.originalname != "test_seeds_longer_than_the_directory":  # once is enough
+        monkeypatch.setattr(gpu, "self_test", lambda *_: None)
     if "3.3" in request.param:
         disguise(monkeypatch, has_compute=False)
     yield "cpu" if request.param == "cpu" else "gl"
@@ -158,16 +173,16 @@ def test_chunks_shrink_when_video_memory_runs_out(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("is_software", "mismatches", "notice"),
-    [(False, 1, "using the GPU"), (True, 1, "using the CPU"), (True, 6, "using software OpenGL")],
+    ("is_software", "start", "notice"),
+    [(False, 4e8, "using the GPU"), (True, 4e8, "using the CPU"), (True, 0, "using software Open")],
 )
-def test_auto_takes_software_opengl_only_for_short_seeds(
-    is_software, mismatches, notice, monkeypatch, caplog
+def test_auto_takes_software_opengl_only_if_it_should_be_quicker(
+    is_software, start, notice, monkeypatch, caplog
 ):
     disguise(monkeypatch, is_software=is_software)
-    monkeypatch.setattr(api, "_FEWEST_SOFTWARE_CANDIDATES", 10_000)
+    monkeypatch.setattr(api, "IN_SOFTWARE", costs.IN_SOFTWARE._replace(start=start))
     with caplog.at_level(logging.INFO):
-        check(*problem(2), mismatches, 1)
+        check(*problem(2), 1, 1)
     assert notice in caplog.text
     assert "falling back" not in caplog.text
 

@@ -33,8 +33,8 @@ def list_as_fasta(blocks: Iterable[bytes], head: bytes, source: str) -> Iterator
         cell = cells[column] if column < len(cells) else ""
         if (bases := _bases(cells, column)) and (count or not _TITLE.fullmatch(bases)):
             name = next((each for n, each in enumerate(cells) if each and n != column), "")
-            records.append(f">{'_'.join(name.split())}\n{bases}\n")
             count += 1
+            records.append(f">{'_'.join(name.split()) or f'sequence_{count}'}\n{bases}\n")
         elif count or (titles := titles + bool(cell)) > 1 or _RUN_OF_BASES.search(cell):
             raise InputError(
                 f"{source}, line {number}: column {column + 1} holds {cell[:60]!r}, and not DNA. "
