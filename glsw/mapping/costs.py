@@ -21,7 +21,7 @@ class Costs(NamedTuple):
 
 
 ON_CPU = Costs(0, 100, 80, 1e8, 0.1, 8)
-IN_SOFTWARE = Costs(4e8, 25, 80, 1e8, 4, 20)
+IN_SOFTWARE = Costs(4e8, 25, 80, 1e8, 8, 20)
 ON_GPU = Costs(0, 0.1, 1, 1e8, 0.005, 1)
 
 
