@@ -98,6 +98,9 @@ def test_text_after_a_whole_archive_is_named(module):
         ('Our guides\nname,sequence,note\n"g 1",{},"a, b"\n,,\ng2, {},\n', "g_1 g2"),
         ("\ufeffDNA;id\n{};g1\n{};g2\n", "g1 g2"),
         ("g1 {}\ng2   {}\n", "g1 g2"),
+        ("g1 GAT TAC AGG CCA TAT TTT GG\ng2 5'-CATCGATCGG ATCAGCTTAG-3'\n", "g1 g2"),
+        ("pair,FWD,REV\n16S,{},{}\n", "16S_FWD 16S_REV"),
+        ("16S {} {}\n", "16S_2 16S_3"),
     ],
 )
 def test_a_list_of_reads(tmp_path, text, names):
@@ -107,9 +110,18 @@ def test_a_list_of_reads(tmp_path, text, names):
     assert [(hit.start, hit.end) for read in reads for hit in read.hits] == [(0, 20), (22, 42)]
 
 
-def test_a_list_with_a_bad_row_names_it():
-    with pytest.raises(glsw.InputError, match="line 2: column 2 holds 'GATTOCA'"):
-        list(glsw.map_reads(GUIDES[0], f"g1,{GUIDES[0]}\ng2,GATTOCA\n", device="cpu"))
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("g1,{0}\ng2,GATTOCA\n", "line 2: column 2 holds 'GATTOCA'"),
+        ("g1,,{0}\ng2,{0}\ng3,{0}\n", "line 1: column 2 holds ''"),
+        ("g1,{0}\n" * 100 + 'g2,"' + "{0}\n" * 7000, "is no table"),
+    ],
+    ids=["letter", "shifted", "open quote"],
+)
+def test_a_list_with_a_bad_row_names_it(text, message):
+    with pytest.raises(glsw.InputError, match=message):
+        list(glsw.map_reads(GUIDES[0], text.format(GUIDES[0]), device="cpu"))
 
 
 def test_bed_keeps_names_as_they_are(tmp_path, capsys):

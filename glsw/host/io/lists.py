@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from glsw.errors import InputError
 from glsw.host.io.files import decoded
@@ -17,44 +18,70 @@ _CURE = "Give one sequence to a line, with or without a name, or use FASTA."
 _RECORDS_AT_ONCE = 1 << 14
 _SEPARATORS = "\t", ";", ",", " "
 _ROWS_LOOKED_AT = 100
+_LONGEST_GROUP = 10  # a sequence may be spaced in threes or tens; a longer cell stands by itself
 
 
 def list_as_fasta(blocks: Iterable[bytes], head: bytes, source: str) -> Iterator[bytes]:
     """The layout is judged from `head`. Titles and a row of headings may come first."""
-    sample = decoded(head).splitlines(keepends=True)[:_ROWS_LOOKED_AT]
+    lines = (line for block in blocks for line in decoded(block).splitlines(keepends=True))
+    try:
+        separator, column = _layout(decoded(head).splitlines(keepends=True)[:_ROWS_LOOKED_AT])
+        records = _records(_rows(lines, separator), column, source)
+        while text := "".join(islice(records, _RECORDS_AT_ONCE)):
+            yield text.encode()
+    except csv.Error as error:
+        raise InputError(f"{source}: is no table ({error}). {_CURE}") from None
+
+
+def _layout(sample: list[str]) -> tuple[str, int]:
     tables = {each: [cells for _, cells in _rows(sample, each)] for each in _SEPARATORS}
     layouts = [
         (each, n) for each, rows in tables.items() for n in range(max(map(len, [".", *rows])))
     ]
-    separator, column = max(layouts, key=lambda layout: _fit(tables[layout[0]], layout[1]))
-    lines = (line for block in blocks for line in decoded(block).splitlines(keepends=True))
-    records, titles, count = [], 0, 0
-    for number, cells in _rows(lines, separator):
-        cell = cells[column] if column < len(cells) else ""
-        if (bases := _bases(cells, column)) and (count or not _TITLE.fullmatch(bases)):
-            name = next((each for n, each in enumerate(cells) if each and n != column), "")
+    return max(layouts, key=lambda layout: _fit(tables[layout[0]], layout[1]))
+
+
+def _records(rows: Iterable[tuple[int, list[str]]], column: int, source: str) -> Iterator[str]:
+    """Every row has DNA in `column`. Other long DNA, such as a reverse primer, is a read too."""
+    headings: dict[int, str] = {}
+    titles = count = 0
+    for number, cells in rows:
+        cell, bases = cells[column] if column < len(cells) else "", _bases(cells, column)
+        spelt = ((n, _bases(cells, n)) for n in range(len(cells)))
+        found = {n: each for n, each in spelt if n == column or _is_a_read(each)}
+        if bases and (count or not _TITLE.fullmatch(bases)):
             count += 1
-            records.append(f">{'_'.join(name.split()) or f'sequence_{count}'}\n{bases}\n")
-        elif count or (titles := titles + bool(cell)) > 1 or _RUN_OF_BASES.search(cell):
+            name = next((each for n, each in enumerate(cells) if each and n not in found), "")
+            for n, each in found.items():
+                suffix = headings.get(n) or str(n + 1) if len(found) > 1 else ""
+                words = f"{name or f'sequence_{count}'} {suffix}".split()
+                yield f">{'_'.join(words)}\n{each}\n"
+            continue
+        titles += bool(cell)
+        if count or titles > 1 or _RUN_OF_BASES.search(cell) or found.keys() - {column}:
             raise InputError(
                 f"{source}, line {number}: column {column + 1} holds {cell[:60]!r}, and not DNA. "
                 f"{_CURE}"
             )
-        if len(records) >= _RECORDS_AT_ONCE:
-            yield "".join(records).encode()
-            records.clear()
+        headings = dict(enumerate(cells))
     if not count:
         raise InputError(f"{source}: has no column of DNA. {_CURE}")
-    yield from ["".join(records).encode()] * bool(records)
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each with its last line's number. A quoted cell may span lines."""
     plain = (line.replace("\xa0", " ") if _has_content(line) else "" for line in lines)
     if separator == " ":
-        return ((n, cells) for n, cells in enumerate(map(str.split, plain), 1) if cells)
+        return ((n, _joined(cells)) for n, cells in enumerate(map(str.split, plain), 1) if cells)
     reader = csv.reader(plain, delimiter=separator, skipinitialspace=True)
     return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader if cells)
+
+
+def _joined(cells: list[str]) -> list[str]:
+    """`name GAT TAC AGG` has two columns."""
+    match = _SEQUENCE.fullmatch(" ".join(cells[1:]))
+    is_spaced = match and max(map(len, match[1].split())) <= _LONGEST_GROUP
+    return [cells[0], " ".join(cells[1:])] if is_spaced else cells
 
 
 def _has_content(line: str) -> bool:
@@ -64,6 +91,11 @@ def _has_content(line: str) -> bool:
 def _bases(cells: list[str], column: int) -> str:
     match = _SEQUENCE.fullmatch(cells[column]) if column < len(cells) else None
     return match[1] if match else ""
+
+
+def _is_a_read(bases: str) -> bool:
+    """And not a PAM, or a name that happens to be spelt in ambiguity codes."""
+    return len(bases) > _LONGEST_GROUP and bool(_RUN_OF_BASES.search(bases.replace(" ", "")))
 
 
 def _fit(rows: list[list[str]], column: int) -> int:
