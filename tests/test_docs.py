@@ -69,6 +69,7 @@ def test_commands(page):
 def test_the_readmes_commands():
     """Those that would take long here get a word that makes them small."""
     Path("reads.fq").write_text("@read\nGATTACAGGCTTAACGTC\n+\nIIIIIIIIIIIIIIIIII\n")
+    Path("guides.csv").write_text("name,guide\ng1,GATTACAGGCTTAACGTC\n")
     smaller = {"test": ["n=2", "s=128"], "phylo": ["--generations", "200"]}
     lines = "".join(blocks("README.md", "sh")).splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("glsw ")]
