@@ -100,6 +100,7 @@ def test_text_after_a_whole_archive_is_named(module):
         ("g1 {}\ng2   {}\n", "g1 g2"),
         ("g1 GAT TAC AGG CCA TAT TTT GG\ng2 5'-CATCGATCGG ATCAGCTTAG-3'\n", "g1 g2"),
         ("pair,FWD,REV\n16S,{},{}\n", "16S_FWD 16S_REV"),
+        ("note,guide,Guide ID\nnew,{},g1\nold,{},g2\n", "g1 g2"),
         ("16S {} {}\n", "16S_2 16S_3"),
     ],
 )

@@ -13,6 +13,7 @@ _SEQUENCE = re.compile(
     r"(?i)(?:5['\u2032]?-?\s*)?([ACGTURYSWKMBDHVNX][ACGTURYSWKMBDHVNX ]*?)\s*(?:-?3['\u2032]?)?"
 )
 _TITLE = re.compile(r"(?i)s?g?[dr]na|crrna|cdna")  # column titles that spell DNA
+_NAME = re.compile(r"(?i)(?<![a-z])(name|id)$")  # the heading of a column of names
 _RUN_OF_BASES = re.compile(r"(?i)[ACGTU]{5}")
 _CURE = "Give one sequence to a line, with or without a name, or use FASTA."
 _RECORDS_AT_ONCE = 1 << 14
@@ -51,7 +52,9 @@ def _records(rows: Iterable[tuple[int, list[str]]], column: int, source: str) ->
         found = {n: each for n, each in spelt if n == column or _is_a_read(each)}
         if bases and (count or not _TITLE.fullmatch(bases)):
             count += 1
-            name = next((each for n, each in enumerate(cells) if each and n not in found), "")
+            others = [n for n, each in enumerate(cells) if each and n not in found]
+            others.sort(key=lambda n: not _NAME.search(headings.get(n, "")))
+            name = cells[others[0]] if others else ""
             for n, each in found.items():
                 suffix = headings.get(n) or str(n + 1) if len(found) > 1 else ""
                 words = f"{name or f'sequence_{count}'} {suffix}".split()
