@@ -113,6 +113,10 @@ class Paths:
     def subject_ends(self) -> Indices:
         return self.subject_starts + self.count(self.moves != GAP_IN_SUBJECT)
 
+    def flattened(self) -> Indices:
+        """All of it in one array, for a self-test to compare."""
+        return np.concatenate([self.query_starts, self.subject_starts, self.offsets, self.moves])
+
     def count(self, columns: Flags) -> Indices:
         """How many of each path's are set."""
         counts, is_traced = np.zeros(len(self), np.int64), self.lengths > 0

@@ -74,13 +74,13 @@ class Aligner:
         def run() -> Indices:
             with Arena(self._device) as arena:
                 paths = unmetered(tracer.paths(LoadedPairs.of(arena, known)))
-            return _flattened(Paths.placed(len(known), [(np.arange(len(known)), paths)]))
+            return Paths.placed(len(known), [(np.arange(len(known)), paths)]).flattened()
 
         with self._device.setting_up():
             tracer = _Tracer(self._arena, self.memory)
             if len(known):
                 what = "pairs.comp or walk.comp"
-                self_test(what, self._device.name, run, _flattened(self._known_paths))
+                self_test(what, self._device.name, run, self._known_paths.flattened())
         return tracer
 
     def _narrowed(self, pairs: Pairs, is_large: Flags, workspace: int) -> Job[Pairs]:
@@ -162,7 +162,3 @@ def _last_cell(path: Path) -> tuple[int, int]:
     column = path.subject_start + np.count_nonzero(path.moves != GAP_IN_SUBJECT)
     row = path.query_start + np.count_nonzero(path.moves != GAP_IN_QUERY)
     return max(int(column) - 1, 0), max(int(row) - 1, 0)
-
-
-def _flattened(paths: Paths) -> Indices:
-    return np.concatenate([paths.query_starts, paths.subject_starts, paths.offsets, paths.moves])

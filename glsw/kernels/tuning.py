@@ -6,7 +6,6 @@ A driver may offer 16-bit floats without being faster at them, and tells nothing
 import hashlib
 import json
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,8 +16,9 @@ import numpy as np
 from glsw.buffers.device import Device
 from glsw.buffers.memory import Arena
 from glsw.buffers.sources import shader_source
-from glsw.errors import ShaderError
+from glsw.errors import OptionError, ShaderError
 from glsw.host.io.cache import cache_folder
+from glsw.host.io.output import replacing
 from glsw.host.scheduling.parts import Pieces
 from glsw.host.scheduling.scheduler import Scheduler
 from glsw.host.scoring import Scoring
@@ -96,14 +96,8 @@ def time_wavefront(
                 kernel = WavefrontKernel(arena, costs, variant, budget_ms)
                 rates |= _rates_of(kernel, workspace, new_scheduler)
                 timed.add(variant.half)
-    with suppress(OSError):
-        file = _cache_file(device)
-        draft = file.with_name(uuid.uuid4().hex)
-        try:
-            draft.write_text(json.dumps(rates), encoding="utf-8")
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+    with suppress(OSError, OptionError), replacing(_cache_file(device)) as file:
+        file.write(json.dumps(rates).encode())
     return rates
 
 

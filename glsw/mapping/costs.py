@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glsw.mapping.motifs import Flags, Pam
+from glsw.host.sequences import Flags
+from glsw.mapping.motifs import Pam
 from glsw.mapping.options import LONGEST_READ, MapOptions
 from glsw.mapping.packing import KEY_BASES, PackedReads
 

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from glsw.host.sequences import Bytes, Indices, SequenceSet
+from glsw.host.sequences import Bytes, Flags, Indices, SequenceSet
 from glsw.mapping.options import IUPAC, MapOptions
 from glsw.mapping.packing import Chunk, Words
-
-Flags = NDArray[np.bool_]
 
 
 def _sets(letters: str) -> Bytes:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.host.sequences import Bytes, Indices, SequenceSet, offsets_of
-from glsw.mapping.motifs import Flags, Pam
+from glsw.host.sequences import Bytes, Flags, Indices, SequenceSet, offsets_of
+from glsw.mapping.motifs import Pam
 from glsw.mapping.options import MapOptions
 
 UNMAPPED, UNIQUE, AMBIGUOUS = range(3)

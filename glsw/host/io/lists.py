@@ -47,9 +47,9 @@ def _records(rows: Iterable[tuple[int, list[str]]], column: int, source: str) ->
     headings: dict[int, str] = {}
     titles = count = 0
     for number, cells in rows:
-        cell, bases = cells[column] if column < len(cells) else "", _bases(cells, column)
         spelt = ((n, _bases(cells, n)) for n in range(len(cells)))
         found = {n: each for n, each in spelt if n == column or _is_a_read(each)}
+        cell, bases = cells[column] if column < len(cells) else "", found.get(column, "")
         if bases and (count or not _TITLE.fullmatch(bases)):
             count += 1
             others = [n for n, each in enumerate(cells) if each and n not in found]

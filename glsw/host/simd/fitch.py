@@ -7,17 +7,9 @@ its branch. Joining two branches costs a step at each site where their BRANCH se
 
 from typing import Any
 
-from numba.core import types
-from numba.extending import intrinsic
-
-from glsw.host.simd.vectors import Pointer, compiled, offset
+from glsw.host.simd.vectors import Pointer, bit_count, compiled, offset
 
 _BELOW, _ABOVE, _BRANCH = range(3)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _bit_count(_: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _s, values: builder.ctpop(values[0])
 
 
 @compiled
@@ -46,7 +38,7 @@ def _join(one: Pointer, other: Pointer, words: int, result: Pointer) -> None:
 def _steps(one: Pointer, other: Pointer, words: int) -> int:
     steps = 0
     for at in range(words):
-        steps += _bit_count(_apart(one, other, words, at))
+        steps += bit_count(_apart(one, other, words, at))
     return steps
 
 

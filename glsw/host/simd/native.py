@@ -13,7 +13,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -23,9 +22,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glsw.errors import DeviceError
+from glsw.errors import DeviceError, OptionError
 from glsw.host import paths
 from glsw.host.io.cache import cache_folder
+from glsw.host.io.output import replacing
 from glsw.host.scheduling.scheduler import CancelledError
 from glsw.host.simd.cores import POLL_SECONDS
 from glsw.host.simd.processor import this_processor
@@ -102,13 +102,8 @@ def cached_code(name: str, kinds: tuple[str, ...], should_stop: Callable[[], boo
         if hashlib.sha256(code := kept[_DIGEST_BYTES:]).digest() == kept[:_DIGEST_BYTES]:
             return code
     code = _compile(name, kinds, should_stop)
-    with suppress(OSError):
-        draft = cache_folder("cpu") / uuid.uuid4().hex
-        try:
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(draft.with_name(file_name))
-        finally:
-            draft.unlink(missing_ok=True)
+    with suppress(OSError, OptionError), replacing(cache_folder("cpu") / file_name) as file:
+        file.write(hashlib.sha256(code).digest() + code)
     return code
 
 

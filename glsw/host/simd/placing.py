@@ -3,12 +3,13 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from glsw.host.simd.placing_layout import HIT_FIELDS, LEAST_ROOM, TILE_WORDS
 from glsw.host.simd.vectors import (
     Pointer,
+    bit_count,
     claim_task,
     compiled,
     first_above,
@@ -31,10 +32,6 @@ def _ones(builder: Any, bits: Any) -> Any:
     )
 
 
-def _typed_counted(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: _ones(builder, values[0])
-
-
 def _typed_mismatches(_: Any, high: Any, low: Any, a: Any, c: Any, t: Any, g: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         def either(bits: Any, if_clear: Any, if_set: Any) -> Any:
@@ -46,7 +43,6 @@ def _typed_mismatches(_: Any, high: Any, low: Any, a: Any, c: Any, t: Any, g: An
     return high(*[high] * 6), generate
 
 
-_counted = intrinsic(_typed_counted)
 _mismatches = intrinsic(_typed_mismatches)  # of integers, or in each lane of vectors
 
 
@@ -81,7 +77,7 @@ def compare(
         for word in range(tile * TILE_WORDS, min((tile + 1) * TILE_WORDS, anchor_words)):
             bits = anchors[2 * word + minus] & _WORD
             while bits:
-                anchor = 32 * word + 31 - _counted(~bits & bits - 1)
+                anchor = 32 * word + 31 - bit_count(~bits & bits - 1)
                 bits &= bits - 1
                 places[count] = anchor
                 highs[count] = _window(planes, anchor - 32 * is_at_end)

@@ -101,6 +101,11 @@ def offset(builder: Any, pointer: Pointer, items: int) -> Pointer:
 
 
 @_gives_integer
+def bit_count(builder: Any, word: int) -> Any:
+    return builder.ctpop(word)
+
+
+@_gives_integer
 def lane_count(_: Any, pointer: Pointer) -> Any:
     return _INTEGER(_vector_of(pointer).count)
 

@@ -57,14 +57,10 @@ def _test_once(should_stop: Callable[[], bool], kind: Integer) -> None:
     )
     aligner = CpuAligner(should_stop, narrowest=kind, side=_SMALL_TILE)
 
-    def flattened(scores: Indices, paths: Paths) -> Indices:
-        starts = paths.query_starts, paths.subject_starts
-        return np.concatenate([scores, *starts, paths.offsets, paths.moves])
-
     self_test(
         "the CPU's aligner",
         "this processor",
-        lambda: flattened(aligner.scores(known), aligner.paths(known)),
-        flattened(np.array(scores), Paths.of(paths)),
+        lambda: np.append(aligner.scores(known), aligner.paths(known).flattened()),
+        np.append(scores, Paths.of(paths).flattened()),
     )
     _passed.add(kind)
